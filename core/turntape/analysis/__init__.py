@@ -1,0 +1,1 @@
+"""Pure functions from round trips to typed results, which every rendering shares."""

@@ -1,0 +1,54 @@
+"""The root command."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from turntape.cli import commands
+from turntape.cli.output import COULD_NOT, warn
+from turntape.errors import TurntapeError
+
+
+class _Root(click.Group):
+    """Loads only the command that runs, and turns expected failures into one message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module in pkgutil.iter_modules(commands.__path__):
+            if module.name.rstrip("_") == cmd_name:
+                command: click.Command = importlib.import_module(
+                    f"{commands.__name__}.{module.name}"
+                ).command
+                return command
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except TurntapeError as error:
+            warn(str(error))
+        except OSError as error:
+            warn(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        raise click.exceptions.Exit(COULD_NOT)
+
+
+@click.group(cls=_Root, name="turntape", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="turntape")
+def main() -> None:
+    """See what an application and a model said to each other, why a call was throttled, and
+    whether a conversation still goes the same way.
+
+    SOURCE is a file, a folder, s3://bucket/prefix, cloudwatch://log-group, or - for standard
+    input. Start with `turntape demo`.
+    """

@@ -1,0 +1,46 @@
+"""JSON as providers really send it: any field can be absent, null or of another type."""
+
+from typing import Any
+
+import msgspec
+
+type Json = Any
+type JsonObject = dict[str, Any]
+
+_sorted_encoder = msgspec.json.Encoder(order="sorted")
+
+
+def parse(text: str | bytes | None) -> Json:
+    """The value in `text`, or None where it holds no JSON."""
+    try:
+        return msgspec.json.decode(text or b"null")
+    except (ValueError, RecursionError):
+        return None
+
+
+def dump(value: Json) -> str:
+    """Compact JSON, with non-ASCII text left readable."""
+    return msgspec.json.encode(value).decode()
+
+
+def canonical(value: Json) -> bytes:
+    """Bytes that are equal for values that differ only in spacing, escapes or key order."""
+    return _sorted_encoder.encode(value)
+
+
+def as_object(value: Json) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Json) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def as_count(value: Json) -> int | None:
+    """A count, which some models write as `28.0`. Anything else is unknown."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return int(value) if is_number and 0 <= value < 2**48 else None

@@ -1,0 +1,53 @@
+"""What one source saw of one exchange. The store keeps these, so fields are only ever added."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from turntape.jsonvalue import JsonObject
+from turntape.model.messages import Usage
+
+type CaptureKind = Literal["proxy", "file", "log"]
+
+
+class Origin(msgspec.Struct, frozen=True, order=True, gc=False):
+    path: str
+    index: int  # from 0, among the file's records
+
+
+class LogFacts(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a provider's log says about a call, beside its bodies."""
+
+    request_id: str | None = None
+    model: str | None = None
+    operation: str | None = None
+    account: str | None = None
+    region: str | None = None
+    caller: str | None = None
+    error_code: str | None = None
+    # `input_tokens` as logged, without cache reads and writes: a log may leave those to the body.
+    counts: Usage = Usage()
+    other: JsonObject | None = None  # the record's remaining fields
+
+
+class Capture(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Bytes, times and origin. Header names are lower case, and bodies are decompressed."""
+
+    kind: CaptureKind
+    origin: Origin
+    method: str = "POST"
+    url: str
+    request_headers: dict[str, str] = {}
+    request_body: bytes | None = None  # None: the source did not have it
+    status: int | None = None
+    response_headers: dict[str, str] = {}
+    response_body: bytes | None = None
+    started: datetime | None = None  # with a time zone
+    first_byte_ms: float | None = None  # to the first byte of the response body
+    duration_ms: float | None = None
+    broken: str | None = None  # how the connection failed or was cut
+    missing: str | None = None  # why a body is absent, and what would bring it back
+    is_tool: bool = False  # the user named this host as a tool
+    tags: dict[str, str] = {}
+    log: LogFacts | None = None

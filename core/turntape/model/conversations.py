@@ -1,0 +1,135 @@
+"""Round trips, and the turns and conversations that they make up."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import groupby
+from typing import Literal
+
+import msgspec
+
+from turntape.jsonvalue import Json
+from turntape.model.captures import Capture, Origin
+from turntape.model.messages import (
+    Failure,
+    Reply,
+    Request,
+    StopReason,
+    ToolDefinition,
+    Usage,
+)
+
+
+class TripSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """A round trip without its bodies: cheap enough to hold a month of them."""
+
+    id: str
+    api: str
+    request_id: str | None = None
+    conversation: str | None = None  # None: there is no request to link by
+    parent: str | None = None
+    evidence: str | None = None  # why it was linked, in words
+    retry_of: str | None = None  # the first try of the same request
+    turn: int | None = None  # from 1
+    started: datetime | None = None
+    model: str | None = None
+    host: str | None = None
+    streamed: bool = False
+    status: int | None = None
+    error: Failure | None = None
+    stop_reason: StopReason | None = None
+    incomplete: bool = False
+    missing: str | None = None  # why a body is absent
+    usage: Usage = Usage()
+    max_tokens: int | None = None
+    latency_ms: float | None = None
+    first_token_ms: float | None = None
+    account: str | None = None
+    region: str | None = None
+    caller: str | None = None
+    tags: dict[str, str] = {}
+    origin: Origin | None = None
+
+
+class RoundTrip(TripSummary, frozen=True, kw_only=True):
+    """One request to a model, and its reply or error."""
+
+    request: Request | None = None  # None: the source had no body
+    reply: Reply | None = None
+    request_headers: dict[str, str] = {}
+    response_headers: dict[str, str] = {}
+
+
+class ToolExchange(msgspec.Struct, frozen=True, kw_only=True):
+    """One request from the application to an HTTP or MCP tool. It is not a round trip."""
+
+    protocol: Literal["http", "mcp"]
+    name: str | None  # None: MCP housekeeping, such as `initialize` or `tools/list`
+    arguments: Json = None
+    result: str | None = None
+    structured_result: Json = None  # MCP's `structuredContent`
+    is_error: bool = False
+    definitions: tuple[ToolDefinition, ...] = ()  # from MCP's `tools/list`
+    capture: Capture  # has the status, the duration and the bytes
+    # The model's call that this is inferred to carry out.
+    round_trip: str | None = None
+    call_index: int | None = None  # among that reply's tool calls
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+class _Trips(msgspec.Struct, frozen=True, kw_only=True):
+    round_trips: tuple[RoundTrip, ...]  # in time order, and a parent before its children
+
+    @property
+    def input_tokens(self) -> int | None:
+        return _total(trip.usage.input_tokens for trip in self.round_trips)
+
+    @property
+    def output_tokens(self) -> int | None:
+        return _total(trip.usage.output_tokens for trip in self.round_trips)
+
+
+class Turn(_Trips, frozen=True, kw_only=True):
+    """A user's message and every round trip up to the final answer."""
+
+    number: int
+
+    @property
+    def question(self) -> str:
+        request = self.round_trips[0].request
+        messages = request.new_messages if request else ()
+        return "\n".join(each.text for each in messages if each.role == "user" and each.text)
+
+
+class Conversation(_Trips, frozen=True, kw_only=True):
+    """Round trips linked by `parent`: a tree, since retries and edits branch."""
+
+    id: str
+    title: str = ""
+    tool_exchanges: tuple[ToolExchange, ...] = ()
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """The turns as they happened. A branch that goes back repeats a turn's number."""
+        return tuple(
+            Turn(number=number, round_trips=tuple(trips))
+            for number, trips in groupby(self.round_trips, lambda trip: trip.turn or 1)
+        )
+
+
+class ConversationSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """One row of the conversation list."""
+
+    id: str
+    title: str
+    started: datetime | None
+    ended: datetime | None  # when its last round trip started
+    model: str | None
+    round_trips: int
+    turns: int
+    errors: int
+    usage: Usage  # totals
+    prompt_sizes: tuple[int, ...]  # each round trip's reported input tokens, in order

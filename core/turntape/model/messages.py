@@ -1,0 +1,181 @@
+"""Requests and replies, whichever provider carried them.
+
+An `extra` holds the wire fields that have no neutral meaning, such as a reasoning signature.
+Only the dialect that read them can write them back.
+"""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from turntape.jsonvalue import Json, JsonObject
+
+type Role = Literal["system", "user", "assistant"]
+type StopReason = Literal["end", "tool_use", "max_tokens", "stop_sequence", "blocked", "other"]
+
+
+class Text(msgspec.Struct, frozen=True, tag="text", omit_defaults=True):
+    text: str
+    extra: JsonObject | None = None
+
+
+class Reasoning(msgspec.Struct, frozen=True, tag="reasoning", omit_defaults=True):
+    text: str  # empty where the provider redacted or encrypted it
+    extra: JsonObject | None = None
+
+
+class ToolCall(msgspec.Struct, frozen=True, kw_only=True, tag="tool_call", omit_defaults=True):
+    """A call that the client must run. One that the server ran itself is an `Unknown`."""
+
+    call_id: str | None = None
+    name: str
+    arguments: Json  # parsed; the text as sent when `malformed`
+    malformed: bool = False
+    extra: JsonObject | None = None
+
+
+class ToolResult(msgspec.Struct, frozen=True, kw_only=True, tag="tool_result", omit_defaults=True):
+    call_id: str | None = None
+    name: str | None = None  # only where the wire format repeats it
+    parts: tuple["Part", ...] = ()
+    structured: bool = False  # the wire held a JSON value, kept here as its text
+    is_error: bool = False
+    extra: JsonObject | None = None
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+
+class Media(msgspec.Struct, frozen=True, kw_only=True, tag="media", omit_defaults=True):
+    kind: Literal["image", "document", "audio", "video"]
+    media_type: str | None = None
+    name: str | None = None
+    data: str | None = None  # base64
+    url: str | None = None  # or an uploaded file's id
+    extra: JsonObject | None = None
+
+
+class CachePoint(msgspec.Struct, frozen=True, tag="cache_point", omit_defaults=True):
+    """Asks the provider to cache the prompt up to here. It says nothing to the model."""
+
+    extra: JsonObject | None = None
+
+
+class Unknown(msgspec.Struct, frozen=True, tag="unknown"):
+    """A block with no neutral form, kept as it came."""
+
+    raw: Json
+
+
+type Part = Text | Reasoning | ToolCall | ToolResult | Media | CachePoint | Unknown
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    """The visible text, joined as it is."""
+    return "".join([part.text for part in parts if isinstance(part, Text)])
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One side's contribution to the history. Tool results come in the `user` role."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    extra: JsonObject | None = None
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
+
+    @property
+    def tool_results(self) -> tuple[ToolResult, ...]:
+        return tuple([part for part in self.parts if isinstance(part, ToolResult)])
+
+
+class ToolDefinition(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    description: str | None = None
+    input_schema: JsonObject | None = None
+    output_schema: JsonObject | None = None
+    writes: bool | None = None  # known from MCP annotations or the user's config
+    built_in: bool = False  # the provider defines it; `extra` is its whole entry
+    extra: JsonObject | None = None
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: tuple[str, ...] = ()
+    tool_choice: str | None = None  # "auto", "any", "none" or "tool:NAME"
+    extra: JsonObject | None = None  # the request's other fields
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the application sent in one round trip."""
+
+    model: str | None = None
+    system: tuple[Part, ...] = ()
+    tools: tuple[ToolDefinition, ...] = ()
+    messages: tuple[Message, ...] = ()
+    settings: Settings = Settings()
+    streamed: bool = False
+    # With either of these the server keeps the history, and `messages` holds only what is new.
+    previous_reply_id: str | None = None
+    session_id: str | None = None
+
+    @property
+    def new_messages(self) -> tuple[Message, ...]:
+        """What follows the model's last message: a question, or tool results."""
+        start = len(self.messages)
+        while start and self.messages[start - 1].role != "assistant":
+            start -= 1
+        return self.messages[start:]
+
+
+class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """Reported counts. None: the provider did not say."""
+
+    input_tokens: int | None = None  # the whole prompt, cache reads and writes included
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None  # reasoning included
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """Why a round trip gave no whole reply."""
+
+    code: str  # the provider's own, such as "ThrottlingException"
+    message: str | None = None
+
+
+class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the model sent back in one round trip."""
+
+    parts: tuple[Part, ...] = ()
+    stop_reason: StopReason | None = None
+    usage: Usage = Usage()
+    error: Failure | None = None  # also one that came inside a 200 stream
+    incomplete: bool = False  # the stream ended before its final event
+    id: str | None = None  # only where a later request can name it as `previous_reply_id`
+    latency_ms: float | None = None  # as the provider reports it in the body
+    first_token_ms: float | None = None
+    extra: JsonObject | None = None
+
+    @property
+    def message(self) -> Message:
+        """The reply as the next request would carry it."""
+        return Message("assistant", self.parts)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return self.message.tool_calls

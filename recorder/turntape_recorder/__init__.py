@@ -1,0 +1,1 @@
+"""Sources of captures: logs, capture files and the proxy."""

@@ -1,0 +1,1 @@
+"""Replay from a tape, rerun against a live model, and the pytest plugin."""

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+DUMMY_ENVIRONMENT = {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+USER_SETTINGS = ("AWS_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OCI_", "TURNTAPE_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_accounts(tmp_path_factory):
+    """No test may find the user's credentials, proxy, CA or vocabulary."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(USER_SETTINGS) or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        for name, value in DUMMY_ENVIRONMENT.items():
+            patch.setenv(name, value)
+        patch.setenv("TURNTAPE_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path_factory.mktemp("tiktoken")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("TURNTAPE_STORE", str(tmp_path / "store"))

@@ -1,0 +1,29 @@
+"""Real recordings and the workload generator, read where they lie beside the checkout."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[3] / "shared"
+
+
+def shared(relative):
+    """The path of a shared file. Skips the test when it is absent."""
+    path = SHARED / relative
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{relative}, which is not part of the project")
+    return path
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def generate_logs(folder, *options):
+    """Run the generator. Gives the bucket's folder and the truth about each record."""
+    generator = shared("tools/make_bedrock_logs.py")
+    subprocess.run([sys.executable, generator, folder, *map(str, options)], check=True)
+    return folder / "bucket", json_lines(folder / "truth.jsonl")

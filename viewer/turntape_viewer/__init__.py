@@ -1,0 +1,1 @@
+"""Renderings of conversations and reports: the Textual app, text, Mermaid and HTML."""
