@@ -1,0 +1,7 @@
+"""Keep secrets off the disk. `scrub` always runs; a `Redactor` runs when the user asks."""
+
+from turntape.redaction.keys import KEY_PATTERNS, find_keys
+from turntape.redaction.redactor import Redactor
+from turntape.redaction.scrubbing import scrub
+
+__all__ = ["KEY_PATTERNS", "Redactor", "find_keys", "scrub"]

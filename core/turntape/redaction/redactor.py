@@ -1,0 +1,145 @@
+"""`--redact`: mask e-mail addresses, keys and the user's patterns in what was said."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, unquote_plus
+
+import msgspec
+
+from turntape.errors import TurntapeError
+from turntape.jsonvalue import Json, parse
+from turntape.model import Capture
+from turntape.redaction.fragments import edit_fragments, fragments_by_text
+from turntape.redaction.masks import Edit, apply_edits, mask_edits
+from turntape.redaction.payloads import rewrite_payloads
+
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_SCALAR = re.compile(rf"({_STRING})(\s*:)?|-?\d[\d.eE+-]*")
+_STARTS_AS_JSON = re.compile(r'\s*[{\["]')
+# The API's own numbers: a reader needs them to stay numbers.
+_COUNTER = re.compile(r"(?i:token|index|count$|^created|latency|sequence)|_ms$|Ms$")
+# A pattern can match encoded bytes only by chance, and a mask would ruin them.
+_OPAQUE = re.compile(r"(?i)signature$|^(data|bytes|encrypted_\w+|redacted_?content|\w*url)$")
+_BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_-]{100,}=*")
+_URL_PIECE = re.compile(r"[^/?&=]+")
+_ORIGIN = re.compile(r"(?:\w+://[^/?]*)?")
+
+
+class Redactor:
+    """Equal values get equal masks on any machine, so masked requests still link and match."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self.patterns = tuple(patterns)
+        self._compiled = tuple(map(_compile, self.patterns))
+
+    def text(self, text: str) -> str:
+        """Text that is JSON stays JSON, in the layout that it had."""
+        return apply_edits(text, self._edits(text))
+
+    def value(self, value: Json) -> Json:
+        """A masked copy. A number that a pattern matches whole becomes a string."""
+        return self._field("", value)
+
+    def capture(self, capture: Capture) -> Capture:
+        log = capture.log and msgspec.structs.replace(
+            capture.log, caller=self.value(capture.log.caller), other=self.value(capture.log.other)
+        )
+        origin = _ORIGIN.findall(capture.url)[0]
+        return msgspec.structs.replace(
+            capture,
+            url=origin + self._percent_encoded(capture.url[len(origin) :]),
+            request_headers={name: self.text(it) for name, it in capture.request_headers.items()},
+            request_body=self._body(capture.request_body, capture.request_headers),
+            response_body=self._body(capture.response_body, capture.response_headers),
+            broken=self.value(capture.broken),
+            tags=self.value(capture.tags),
+            log=log,
+        )
+
+    def _field(self, name: str, value: Json) -> Json:
+        match value:
+            case dict():
+                return {self.value(key): self._field(str(key), it) for key, it in value.items()}
+            case list() | tuple():
+                return type(value)(self._field(name, item) for item in value)
+            case str() if not (_OPAQUE.search(name) and _BASE64.fullmatch(value)):
+                return self.text(value)
+            case int() | float() if self._is_masked_number(name, str(value)):
+                return self.text(str(value))
+        return value
+
+    def _is_masked_number(self, name: str, number: str) -> bool:
+        is_matched = any(pattern.fullmatch(number) for pattern in self._compiled)
+        return is_matched and not _COUNTER.search(name)
+
+    def _edits(self, text: str) -> list[Edit]:
+        if _STARTS_AS_JSON.match(text) and _is_json(text):
+            return list(self._json_edits(text))
+        return mask_edits(text, self._compiled)
+
+    def _json_edits(self, text: str) -> Iterator[Edit]:
+        name = ""
+        for match in _SCALAR.finditer(text):
+            token = match[1] or match[0]
+            value = token[1:-1] if match[1] and "\\" not in token else json.loads(token)
+            masked = self._field("" if match[2] else name, value)
+            if masked != value:
+                written = json.dumps(masked, ensure_ascii=token.isascii())
+                yield Edit(match.start(), match.start() + len(token), written)
+            if match[2]:
+                name = value
+
+    def _percent_encoded(self, text: str) -> str:
+        def mask(piece: re.Match[str]) -> str:
+            masked = self.text(plain := unquote_plus(piece[0]))
+            return piece[0] if masked == plain else quote(masked, safe="@:")
+
+        return _URL_PIECE.sub(mask, text)
+
+    def _body(self, body: bytes | None, headers: dict[str, str]) -> bytes | None:
+        if body and body.isascii() and _is_form(body, headers):
+            return self._percent_encoded(body.decode()).encode()
+        return body and rewrite_payloads(body, self._payloads)
+
+    def _payloads(self, payloads: list[str]) -> list[str]:
+        return [self.text(payload) for payload in self._across_events(payloads)]
+
+    def _across_events(self, payloads: list[str]) -> list[str]:
+        """Mask each text of a stream as a whole."""
+        if len(payloads) == 1 and not payloads[0].lstrip().startswith("["):
+            return payloads
+        events = [parse(payload.encode(errors="replace")) for payload in payloads]
+        before = msgspec.json.decode(msgspec.json.encode(events))
+        for places in fragments_by_text(events):
+            fragments = [holder[name] for holder, name in places]
+            edited = edit_fragments(fragments, self._edits("".join(fragments)))
+            for (holder, name), fragment in zip(places, edited, strict=True):
+                holder[name] = fragment
+        return [
+            payload if event == old else msgspec.json.encode(event).decode()
+            for payload, event, old in zip(payloads, events, before, strict=True)
+        ]
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise TurntapeError(
+            f"The redaction pattern {pattern} is no regular expression: {error}. "
+            "Put a backslash before each character that is meant literally."
+        ) from None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)  # Unlike msgspec, it takes the lone surrogates that cut text leaves.
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _is_form(body: bytes, headers: dict[str, str]) -> bool:
+    """curl labels any body as a form unless it is told otherwise."""
+    return "x-www-form-urlencoded" in headers.get("content-type", "") and parse(body) is None

@@ -1,0 +1,85 @@
+"""Take every credential out of a capture, and nothing else."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from turntape.model import Capture
+from turntape.redaction.fields import REMOVED, clean_body, clean_url
+from turntape.redaction.headers import header_credentials, kept_headers
+from turntape.redaction.keys import find_keys
+from turntape.redaction.payloads import rewrite_payloads
+
+# Local servers take stand-in keys such as "ollama", which are also ordinary words. So only a long
+# credential is looked for everywhere, and a shorter one just in an error, which may quote it.
+_SHORTEST_ANYWHERE = 16
+_SHORTEST_IN_ERROR = 8
+_MOST_CREDENTIALS = 64  # Each costs a pass over the bodies.
+_OAUTH = re.compile(rb'(?:^|[?&])grant_type=|^\s*\{[^{}\[\]]*"grant_type"\s*:')
+_LONGEST_OAUTH_BYTES = 16_384
+
+
+def scrub(capture: Capture) -> Capture:
+    """The capture as it may be stored. A body with no credential in it keeps its exact bytes."""
+    if _is_oauth(capture):
+        capture = msgspec.structs.replace(
+            capture,
+            url=capture.url.partition("?")[0],
+            request_body=None,
+            response_body=None,
+            missing="An OAuth exchange holds only credentials, so its bodies are never kept.",
+        )
+    found = {*header_credentials(capture.request_headers)}
+    url = clean_url(capture.url, found)
+    request_body = capture.request_body and clean_body(capture.request_body, found)
+    response_body = capture.response_body and clean_body(capture.response_body, found)
+    found.update(header_credentials(capture.response_headers))
+    found.update(match[0] for _, match in find_keys(url))
+
+    anywhere = in_reply = _longest_first(found, _SHORTEST_ANYWHERE)
+    if (capture.status or 0) >= 400:
+        quoted = find_keys((response_body or b"").decode(errors="replace"))
+        in_reply = _longest_first(found | {match[0] for _, match in quoted}, _SHORTEST_IN_ERROR)
+    return msgspec.structs.replace(
+        capture,
+        url=_without(url, anywhere),
+        request_headers=_safe_headers(capture.request_headers, anywhere),
+        request_body=request_body and _body_without(request_body, anywhere),
+        response_headers=_safe_headers(capture.response_headers, anywhere),
+        response_body=response_body and _body_without(response_body, in_reply),
+        broken=capture.broken and _without(capture.broken, anywhere),
+    )
+
+
+def _is_oauth(capture: Capture) -> bool:
+    body = capture.request_body or b""
+    is_in_body = len(body) <= _LONGEST_OAUTH_BYTES and b"grant_type" in body and _OAUTH.search(body)
+    return bool(is_in_body) or "grant_type=" in capture.url
+
+
+def _longest_first(credentials: Iterable[str], shortest: int) -> list[str]:
+    """Each as it is and as JSON may escape it. One credential can be the start of another."""
+    usable = {
+        spelling
+        for each in credentials
+        if len(each) >= shortest and each != REMOVED and each.isascii() and '"' not in each
+        for spelling in (each, each.replace("/", "\\/"))
+    }
+    return sorted(usable, key=lambda each: (-len(each), each))[:_MOST_CREDENTIALS]
+
+
+def _safe_headers(headers: dict[str, str], credentials: list[str]) -> dict[str, str]:
+    return {name: _without(value, credentials) for name, value in kept_headers(headers).items()}
+
+
+def _without(text: str, credentials: list[str]) -> str:
+    for credential in credentials:
+        text = text.replace(credential, REMOVED)
+    return text
+
+
+def _body_without(body: bytes, credentials: list[str]) -> bytes:
+    if present := [each for each in credentials if each.encode() in body]:
+        return rewrite_payloads(body, lambda texts: [_without(text, present) for text in texts])
+    return body
