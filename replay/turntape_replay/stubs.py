@@ -1,0 +1,72 @@
+"""Tools that answer from a recording, so that no real one runs."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Self
+
+from msgspec.structs import replace
+
+from turntape.analysis.tool_results import AnsweredCall, answered_calls
+from turntape.jsonvalue import dump
+from turntape.model import Conversation, Text, ToolCall, ToolResult
+from turntape.tape.expectations import NO_EXPECTATIONS, Expectations, Stub
+
+
+class Stubs:
+    """Answers by tool name and arguments, never by call id. Safe to share between threads."""
+
+    def __init__(
+        self, recorded: Iterable[AnsweredCall], expect: Expectations = NO_EXPECTATIONS
+    ) -> None:
+        self._expect = expect
+        self._recorded: dict[str, list[AnsweredCall]] = defaultdict(list)
+        for call, result in recorded:
+            self._recorded[call.name].append((call, result))
+        self._unused = {name: list(answered) for name, answered in self._recorded.items()}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(
+        cls, conversations: Iterable[Conversation], expect: Expectations = NO_EXPECTATIONS
+    ) -> Self:
+        return cls((pair for each in conversations for pair in answered_calls(each)), expect)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The tools that have an answer."""
+        return tuple(dict.fromkeys([*self._recorded, *(stub.tool for stub in self._expect.stubs)]))
+
+    def recorded_calls(self, name: str) -> tuple[ToolCall, ...]:
+        return tuple(call for call, _ in self._recorded.get(name, ()))
+
+    def answer(self, call: ToolCall) -> ToolResult | None:
+        """The result for `call`, or None: a result is never invented.
+
+        Equal calls take their results in order, and the last one stands for any further call.
+        A stub by hand comes before the recording if it names arguments, and after it if not.
+        """
+        stub = self._expect.stub_for(call)
+        result = None if stub and stub.arguments is not None else self._take(call)
+        if result is None and stub:
+            result = _result_of(stub)
+        return result and replace(result, call_id=call.call_id)
+
+    def _take(self, call: ToolCall) -> ToolResult | None:
+        rules = (NO_EXPECTATIONS, self._expect)  # an equal call beats one that a rule lets through
+        with self._lock:
+            unused = self._unused.get(call.name, [])
+            for expect in rules:
+                for index, (recorded, _) in enumerate(unused):
+                    if expect.same_call(recorded, call):
+                        return unused.pop(index)[1]
+        for expect in rules:
+            for recorded, result in reversed(self._recorded.get(call.name, [])):
+                if expect.same_call(recorded, call):
+                    return result
+        return None
+
+
+def _result_of(stub: Stub) -> ToolResult:
+    text = stub.result if isinstance(stub.result, str) else dump(stub.result)
+    return ToolResult(parts=(Text(text),), is_error=stub.error)
