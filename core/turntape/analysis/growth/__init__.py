@@ -1,0 +1,25 @@
+"""Where a conversation's tokens went: by round trip, by turn, and by each thing that was sent."""
+
+from turntape.analysis.growth.measure import measure_growth
+from turntape.analysis.growth.results import (
+    SEGMENTS,
+    CacheBreak,
+    Growth,
+    Item,
+    ItemKind,
+    Split,
+    TripGrowth,
+    TurnGrowth,
+)
+
+__all__ = [
+    "SEGMENTS",
+    "CacheBreak",
+    "Growth",
+    "Item",
+    "ItemKind",
+    "Split",
+    "TripGrowth",
+    "TurnGrowth",
+    "measure_growth",
+]

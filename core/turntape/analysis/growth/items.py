@@ -1,0 +1,104 @@
+"""Each piece of a conversation's prompts, with how often it was sent and what that cost."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from turntape.analysis.growth.prompts import Link, Piece, Prompt, Prompts
+from turntape.analysis.growth.results import Item, ItemKind
+from turntape.display import one_line
+from turntape.model import Text, ToolCall, ToolDefinition, ToolResult
+from turntape.phrases import part_line
+from turntape.tokens import Estimator
+
+_ESCAPE = re.compile(r"\\u(?!00[0-7])([0-9a-fA-F]{4})")  # of a character outside ASCII
+_SAMPLE_CHARACTERS = 20_000
+
+
+def list_items(
+    prompts: Prompts,
+    rates: dict[Prompt, float | None],
+    tool_instructions: Piece | None,
+    estimator: Estimator,
+) -> list[Item]:
+    """`rates` has the prompts that count, each with what one of its input tokens cost."""
+    sends = _sum_over_sends(prompts, dict.fromkeys(rates, 1), tool_instructions)
+    priced = {prompt: rate for prompt, rate in rates.items() if rate is not None}
+    costs = _sum_over_sends(prompts, priced, tool_instructions)
+    names = dict(_call_names(sends))
+    items = [
+        Item(
+            kind=_kind(piece),
+            label=_label(piece, names),
+            source=piece.source,
+            trip=piece.trip,
+            tokens=piece.tokens,
+            sends=round(count),
+            cost=piece.tokens * costs[piece] if piece in costs else None,
+            escape_tokens=round(piece.tokens * _escape_share(piece, estimator)),
+        )
+        for piece, count in sends.items()
+        if piece.tokens
+    ]
+    return sorted(items, key=lambda item: -item.total_tokens)
+
+
+def _sum_over_sends(
+    prompts: Prompts, amounts: dict[Prompt, float], tool_instructions: Piece | None
+) -> dict[Piece, float]:
+    """For each piece, the sum of the amounts of the prompts that hold it."""
+    through: defaultdict[Link | None, float] = defaultdict(float)
+    totals: defaultdict[Piece, float] = defaultdict(float)
+    for prompt, amount in amounts.items():
+        for end in prompt.chains:
+            through[end] += amount
+        if prompt.tools and tool_instructions:
+            totals[tool_instructions] += amount
+    for link in reversed(prompts.links.values()):
+        if link in through:
+            through[link.previous] += through[link]
+            totals[link.piece] += through[link]
+    return dict(reversed(totals.items()))
+
+
+def _call_names(pieces: Iterable[Piece]) -> Iterator[tuple[str | None, str]]:
+    for piece in pieces:
+        if isinstance(piece.source, ToolCall):
+            yield piece.source.call_id, piece.source.name
+
+
+def _kind(piece: Piece) -> ItemKind:
+    match piece.source, piece.role:
+        case None, _:
+            return "unseen"
+        case ToolDefinition(), _:
+            return "tool"
+        case ToolCall(), _:
+            return "call"
+        case ToolResult(), _:
+            return "result"
+        case _, "system":
+            return "system"
+        case _, "assistant":
+            return "assistant"
+    return "user"
+
+
+def _label(piece: Piece, names: dict[str | None, str]) -> str:
+    match piece.source:
+        case None:
+            return "the provider's own instructions for tools (inferred)"
+        case ToolDefinition(name=name):
+            return one_line(name)
+        case ToolResult() as result if called := result.name or names.get(result.call_id):
+            return f"{one_line(called, 60)}: {part_line(result)}"
+        case part:
+            return part_line(part)
+
+
+def _escape_share(piece: Piece, estimator: Estimator) -> float:
+    if not isinstance(piece.source, Text | ToolResult):
+        return 0
+    sample = piece.source.text[:_SAMPLE_CHARACTERS]
+    plain = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), sample)
+    return max(1 - estimator.count(plain) / estimator.count(sample), 0) if plain != sample else 0

@@ -1,0 +1,118 @@
+"""What the growth analysis finds. Reported totals are facts; their parts are estimates."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from turntape.model import Part, RoundTrip, ToolDefinition, Turn
+
+type ItemKind = Literal["system", "tool", "user", "assistant", "call", "result", "unseen"]
+
+SEGMENTS = ("system", "tools", "history", "new")
+
+
+class Split(msgspec.Struct, frozen=True, gc=False):
+    """Input tokens by what they were spent on."""
+
+    system: int = 0
+    tools: int = 0
+    history: int = 0  # messages that the parent sent too
+    new: int = 0  # what the request added: the last reply, and a question or tool results
+
+    def __add__(self, other: "Split") -> "Split":
+        return Split(*map(sum, zip(self.sizes, other.sizes, strict=True)))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """In the order of `SEGMENTS`."""
+        return (self.system, self.tools, self.history, self.new)
+
+    @property
+    def total(self) -> int:
+        return sum(self.sizes)
+
+
+class CacheBreak(msgspec.Struct, frozen=True, kw_only=True):
+    lost_tokens: int  # cached after the parent, and not read here
+    cause: str
+
+    def __str__(self) -> str:
+        return f"Prompt cache missed {self.lost_tokens:,} tokens: {self.cause}."
+
+
+class TripGrowth(msgspec.Struct, frozen=True, kw_only=True):
+    trip: RoundTrip
+    split: Split | None  # adds up to the reported input; None: the request is missing
+    increase: int | None  # reported input, less the parent's
+    change: str | None = None  # how the parent's prompt was altered, other than by adding to it
+    cache_break: CacheBreak | None = None
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the split's total is an estimate too, since none was reported."""
+        return self.trip.usage.input_tokens is None
+
+    @property
+    def counts(self) -> bool:
+        """A call that failed without reporting tokens is taken to have used none."""
+        return not (self.estimated and self.trip.error)
+
+
+class TurnGrowth(msgspec.Struct, frozen=True, kw_only=True):
+    turn: Turn
+    trips: tuple[TripGrowth, ...]
+    split: Split
+    total: int | None  # input and output; None: no call went through
+    estimated: bool  # some of the total was not reported
+    increase: int | None  # over the total of the turn before
+
+
+class Item(msgspec.Struct, frozen=True, kw_only=True):
+    """One thing in the prompt, over all the times that it was sent."""
+
+    kind: ItemKind  # "unseen": counted by the provider, but in no recorded request
+    label: str  # safe to show, on one line
+    source: Part | ToolDefinition | None
+    trip: RoundTrip  # the first that sent it
+    tokens: int
+    sends: int
+    cost: float | None
+    escape_tokens: int = 0  # of `tokens`, those that writing text as \uXXXX added
+
+    @property
+    def total_tokens(self) -> int:
+        return self.tokens * self.sends
+
+
+class Growth(msgspec.Struct, frozen=True, kw_only=True):
+    turns: tuple[TurnGrowth, ...]
+    items: tuple[Item, ...]  # the most tokens first
+    estimator: str  # the name of what made the estimates
+
+    @property
+    def trips(self) -> tuple[TripGrowth, ...]:
+        return tuple(trip for turn in self.turns for trip in turn.trips)
+
+    @property
+    def split(self) -> Split:
+        return sum((turn.split for turn in self.turns), Split())
+
+    @property
+    def escape_tokens(self) -> int:
+        """What escapes cost, over all resends."""
+        return sum(item.escape_tokens * item.sends for item in self.items)
+
+
+def apportion(total: int, weights: Iterable[float]) -> list[int]:
+    """Whole shares of `total`, in proportion to `weights`, that add up to it exactly."""
+    shares = list(weights)
+    if not any(shares):
+        shares = [1.0] * len(shares)
+    whole, reached, given = sum(shares), 0.0, 0
+    result = []
+    for share in shares:
+        reached += share
+        result.append(round(total * reached / whole) - given)
+        given += result[-1]
+    return result
