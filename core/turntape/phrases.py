@@ -7,7 +7,7 @@ from turntape.display import one_line
 from turntape.jsonvalue import Json, as_object, dump, parse
 from turntape.model import CachePoint, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
 
-LINE_CHARACTERS = 240
+LINE_CHARACTERS = 400
 
 # An escaped backslash comes first, so that the `u` after one is left alone.
 _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")

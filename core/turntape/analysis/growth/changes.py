@@ -1,9 +1,8 @@
 """What a request altered in its parent's prompt, and whether that broke the prompt cache."""
 
 from datetime import timedelta
-from os.path import commonprefix
 
-from turntape.analysis.growth.prompts import Prompt, walk
+from turntape.analysis.growth.prompts import Prompt, common_length, walk
 from turntape.analysis.growth.results import CacheBreak
 from turntape.display import one_line, plural
 from turntape.model import ToolDefinition, text_of
@@ -65,7 +64,7 @@ def _tools_change(old: tuple[ToolDefinition, ...], new: tuple[ToolDefinition, ..
 def _system_change(old: str, new: str) -> str:
     if old == new:
         return "the system prompt changed"
-    start = max(len(commonprefix([old, new])) - 16, 0)
+    start = max(common_length(old, new) - 16, 0)
     before, after = (("…" if start else "") + one_line(text[start:], 36) for text in (old, new))
     return f'the system prompt changed from "{before}" to "{after}"'
 

@@ -76,7 +76,7 @@ class Prompts:
     def _prompt(self, trip: RoundTrip, request: Request) -> Prompt:
         parent = self.by_trip.get(trip.parent or "")
         messages = _whole_history(request, parent)
-        kept = _common_length(parent.messages, messages) if parent else 0
+        kept = common_length(parent.messages, messages) if parent else 0
         ends = parent.ends[: kept + 1] if parent else [None]
         for message in messages[kept:]:
             ends.append(self._extend(ends[-1], message.role, message.parts, trip))
@@ -124,8 +124,8 @@ def _whole_history(request: Request, parent: Prompt | None) -> Sequence[Message]
     return (*parent.messages, *([reply.message] if reply else []), *request.messages)
 
 
-def _common_length(old: Sequence[Message], new: Sequence[Message]) -> int:
-    """Slices compare at C speed, and at once where the messages are the same objects."""
+def common_length[T](old: Sequence[T], new: Sequence[T]) -> int:
+    """How far two sequences agree. Slices compare at C speed, and by identity first."""
     low, high = 0, min(len(old), len(new))
     while low < high:
         middle = (low + high + 1) // 2

@@ -1,0 +1,1 @@
+"""Renderings for the terminal, which the commands and the TUI share."""
