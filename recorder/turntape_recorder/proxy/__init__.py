@@ -1,0 +1,1 @@
+"""The proxy. `embedded`, `trust`, `environment` and `child` know nothing of recording."""

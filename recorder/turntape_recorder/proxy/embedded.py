@@ -1,0 +1,136 @@
+"""mitmproxy on a thread of this process."""
+
+import asyncio
+import errno
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from mitmproxy.addons.disable_h2c import DisableH2C
+from mitmproxy.addons.next_layer import NextLayer
+from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.master import Master
+from mitmproxy.options import Options
+
+from turntape.errors import TurntapeError
+from turntape_recorder.proxy import trust
+
+LOOPBACK = "127.0.0.1"
+
+_IDLE_LIMIT_S = 24 * 3600  # A model can think for longer than mitmproxy's ten minutes.
+_HINTS = {
+    errno.EADDRINUSE: "is in use. Stop the program that has it, or choose another with --port",
+    errno.EACCES: "needs privileges. Choose one above 1023 with --port",
+}
+
+
+class Proxy(msgspec.Struct, frozen=True):
+    """Where a running proxy listens, and the file that its clients must trust."""
+
+    host: str
+    port: int
+    roots: Path
+
+    @property
+    def url(self) -> str:
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+@contextmanager
+def running_proxy(
+    addons: Sequence[object],
+    *,
+    host: str = LOOPBACK,
+    port: int = 0,
+    reverse_to: str | None = None,
+    upstream_roots: Path | None = None,
+) -> Iterator[Proxy]:
+    """Serve until the block ends. mitmproxy keeps global state, so run one at a time.
+
+    No host is resolved or dialled for a request that an addon answers. Hooks run on the proxy's
+    thread, `running` before the block and `done` after it.
+    """
+    _check_address(host, port)
+    upstream_roots = upstream_roots or trust.upstream_roots()
+    options = {
+        "mode": [f"reverse:{reverse_to}" if reverse_to else "regular"],
+        "listen_host": host,
+        "listen_port": port,
+        "confdir": str(trust.ca_folder()),
+        "ssl_verify_upstream_trusted_ca": str(upstream_roots),
+        "connection_strategy": "lazy",
+        "upstream_cert": False,
+        "tcp_timeout": _IDLE_LIMIT_S,
+    }
+    started: Future[tuple[Master, list[int]]] = Future()
+    thread = threading.Thread(target=_run, args=(addons, options, started), daemon=True)
+    thread.start()
+    master, ports = started.result()
+    try:
+        if not ports:
+            raise TurntapeError(f"Port {port} {_HINTS[errno.EADDRINUSE]}.")
+        yield Proxy(host, ports[0], trust.client_roots(upstream_roots))
+    finally:
+        master.shutdown()
+        thread.join()
+
+
+def _check_address(host: str, port: int) -> None:
+    """mitmproxy only logs why it cannot listen, so find that out first."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        if hint := _HINTS.get(error.errno or 0):
+            raise TurntapeError(f"Port {port} {hint}.") from None
+        raise TurntapeError(
+            f"Cannot listen on {host}: {error.strerror}. Name an address of this machine."
+        ) from None
+
+
+class _Lifetime:
+    """Reports the ports once mitmproxy listens, and frees them when it is done."""
+
+    def __init__(
+        self, master: Master, server: Proxyserver, started: Future[tuple[Master, list[int]]]
+    ) -> None:
+        self._master = master
+        self._server = server
+        self._started = started
+
+    def running(self) -> None:
+        self._started.set_result((self._master, [each[1] for each in self._server.listen_addrs()]))
+
+    async def done(self) -> None:
+        await self._server.servers.update([])
+
+
+def _run(
+    addons: Sequence[object], options: dict[str, object], started: Future[tuple[Master, list[int]]]
+) -> None:
+    async def serve() -> None:
+        # Every hook visits every addon, so load only the four that a proxy cannot do without.
+        master = Master(Options())
+        server = Proxyserver()
+        master.addons.add(server, DisableH2C(), *addons, NextLayer(), TlsConfig())
+        master.options.update(**options)
+        master.addons.add(_Lifetime(master, server, started))
+        await master.run()
+
+    try:
+        asyncio.run(serve())
+    except Exception as error:
+        if started.done():
+            raise
+        started.set_exception(
+            TurntapeError(
+                f"The proxy did not start: {error}. If its CA is damaged, "
+                f"delete {options['confdir']} and a new one is made."
+            )
+        )
