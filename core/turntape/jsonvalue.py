@@ -1,5 +1,6 @@
 """JSON as providers really send it: any field can be absent, null or of another type."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -8,14 +9,25 @@ type Json = Any
 type JsonObject = dict[str, Any]
 
 _sorted_encoder = msgspec.json.Encoder(order="sorted")
+# Whole escapes are consumed first, so that the group matches only half of a surrogate pair.
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 
 
 def parse(text: str | bytes | None) -> Json:
     """The value in `text`, or None where it holds no JSON."""
     try:
         return msgspec.json.decode(text or b"null")
-    except (ValueError, RecursionError):
+    except RecursionError:
         return None
+    except ValueError:
+        data = text.encode(errors="replace") if isinstance(text, str) else bytes(text or b"")
+        mended = mend_surrogates(data)
+        return None if mended == data else parse(mended)
+
+
+def mend_surrogates(data: bytes) -> bytes:
+    """A client that cuts text in the middle of an emoji sends half of it, which is no character."""
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
 
 
 def dump(value: Json) -> str:

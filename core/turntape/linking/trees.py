@@ -1,0 +1,80 @@
+"""From parents to conversations: number the turns and put each tree in reading order."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from turntape.linking.keys import Keys
+from turntape.linking.parents import Choice, Parents
+from turntape.linking.retries import first_tries
+
+
+class Link(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    id: str
+    conversation: str
+    position: int  # in its conversation, from 0
+    turn: int
+    parent: str | None
+    evidence: str | None
+    retry_of: str | None
+
+
+def link(keys: Iterable[Keys]) -> list[Link]:
+    """Each conversation's links together and in order. The order of `keys` changes nothing."""
+    trips = sorted(keys, key=Keys.order)
+    firsts = first_tries(trips)
+    choices = _choose_parents(trips, firsts)
+    followers: dict[int, list[int]] = defaultdict(list)
+    roots = []
+    for place in range(len(trips)):
+        if place in firsts:
+            followers[firsts[place]].append(place)
+        elif choice := choices.get(place):
+            followers[choice.parent].append(place)
+        else:
+            roots.append(place)
+
+    links: list[Link] = []
+    turns: dict[int, int] = {}
+    for root in roots:
+        for position, place in enumerate(_in_reading_order(root, followers)):
+            choice = choices.get(firsts.get(place, place))
+            turns[place] = turns[choice.parent] + choice.asks if choice else 1
+            links.append(
+                Link(
+                    id=trips[place].id,
+                    conversation=trips[root].id,
+                    position=position,
+                    turn=turns[place],
+                    parent=trips[choice.parent].id if choice else None,
+                    evidence=choice.evidence if choice else None,
+                    retry_of=trips[firsts[place]].id if place in firsts else None,
+                )
+            )
+    return links
+
+
+def _choose_parents(trips: Sequence[Keys], firsts: dict[int, int]) -> dict[int, Choice]:
+    """The parent of each first try. A retry shares that of its first try."""
+    parents = Parents(trips)
+    for retry, first in firsts.items():
+        parents.join(retry, first)
+    first_only = [place for place in range(len(trips)) if place not in firsts]
+    choices = {place: choice for place in first_only if (choice := parents.choose(place))}
+    for place in first_only:
+        alone = trips[place].session and place not in choices
+        if alone and (choice := parents.choose_in_session(place)):
+            choices[place] = choice
+    return choices
+
+
+def _in_reading_order(root: int, followers: dict[int, list[int]]) -> Iterator[int]:
+    """By time, but never a round trip before the one that it follows."""
+    ready = [root]
+    while ready:
+        place = heapq.heappop(ready)
+        yield place
+        for follower in followers.get(place, ()):
+            heapq.heappush(ready, follower)
