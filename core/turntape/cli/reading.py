@@ -69,6 +69,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
         with Store.temporary() if self.sources else Store.open(self.store_path) as store:
             if self.sources:
                 read_sources(self, store)
+            store.link()  # An import may have been killed before it linked.
             yield store
 
 

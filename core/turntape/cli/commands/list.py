@@ -1,0 +1,27 @@
+import click
+
+from turntape.cli.output import console, print_json_lines, warn
+from turntape.cli.reading import Reading, json_option, reading_options
+from turntape.rows import conversation_row
+
+
+@click.command("list")
+@reading_options
+@json_option
+def command(reading: Reading, as_json: bool) -> None:
+    """List conversations, oldest first."""
+    with reading.open() as store:
+        conversations = store.conversations(reading.filters)
+        loose = 0 if as_json else sum(1 for _ in store.summaries(reading.filters, loose=True))
+    if as_json:
+        print_json_lines(map(conversation_row, conversations))
+        return
+
+    from turntape_viewer.text.listings import conversation_lines, loose_note
+
+    if conversations:
+        click.echo("\n".join(conversation_lines(conversations, console().width)))
+    if loose:
+        warn(loose_note(loose))
+    elif not conversations:
+        warn("No conversation passes these filters." if reading.filters else "No conversations.")

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import click
+
+from turntape.cli.reading import store_option
+from turntape.display import plural
+
+
+@click.command("reindex")
+@store_option
+def command(store_path: Path) -> None:
+    """Parse and link the stored captures again, as this release reads them."""
+    from turntape.store import Store
+
+    with Store.open(store_path) as store:
+        rebuilt = store.reindex()
+    click.echo(f"Reindexed {plural(rebuilt.round_trips, 'round trip')}.")

@@ -1,0 +1,33 @@
+"""Read whole round trips back from their captures."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from turntape.exchange import endpoint_of, read_exchange, settle
+from turntape.history import RequestReader
+from turntape.model import RoundTrip
+from turntape.store.archive import Archive
+from turntape.store.trip_rows import summary_of
+
+
+class Loader:
+    """The round trips that one loader gives share their equal messages, within its budget."""
+
+    def __init__(self, archive: Archive, budget: float = float("inf")) -> None:
+        self._archive = archive
+        self._requests = RequestReader(budget)
+
+    def parsed(self, n: int, trip_id: str) -> RoundTrip:
+        """Afresh from its captures, without links."""
+        exchanges = []
+        for request, data in self._archive.rows_of(n):
+            capture = self._archive.without_request(data)
+            if endpoint := endpoint_of(capture.method, capture.url):
+                outline, fetch = self._archive.outline(request), self._archive.piece
+                exchanges.append(read_exchange(capture, endpoint, outline, fetch, self._requests))
+        return settle(trip_id, exchanges)
+
+    def round_trip(self, row: tuple[Any, ...]) -> RoundTrip:
+        summary = summary_of(row)
+        return RoundTrip(**asdict(self.parsed(row[0], summary.id)) | asdict(summary))

@@ -1,0 +1,76 @@
+"""Find text by scanning the pieces, each of them once. An index would double the store."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from turntape.bodies import Digest, Outline
+from turntape.display import decoded
+from turntape.exchange import read_reply
+from turntape.jsonvalue import Json, parse
+from turntape.model import Capture
+from turntape.store.archive import Archive
+
+# Their values are the wire format's own words, so "user" or "text" would match everything.
+_STRUCTURAL_FIELDS = frozenset({"role", "type"})
+
+
+class Search:
+    """Matches what a person would read: values, with escapes decoded, in any letter case."""
+
+    def __init__(self, text: str, archive: Archive) -> None:
+        self._wanted = text.casefold()
+        self._archive = archive
+        self._pieces: dict[Digest, bool] = {}
+        self._rests: dict[bytes, bool] = {}
+
+    def in_trip(self, n: int) -> bool:
+        for request, data in self._archive.rows_of(n):
+            outline = self._archive.outline(request)
+            if outline and self._in_request(outline):
+                return True
+            if self._in_reply(self._archive.without_request(data)):
+                return True
+        return False
+
+    def in_capture(self, capture: Capture) -> bool:
+        return self.in_body(capture.request_body or b"") or self._in_reply(capture)
+
+    def in_texts(self, texts: Iterable[str]) -> bool:
+        return any(self._wanted in decoded(text).casefold() for text in texts)
+
+    def in_body(self, body: bytes) -> bool:
+        value = parse(body)
+        return self.in_texts([body.decode(errors="replace")] if value is None else _values(value))
+
+    def _in_request(self, outline: Outline) -> bool:
+        if any(map(self._in_piece, outline.digests)):
+            return True
+        rest, _ = outline.without_history()
+        if rest.frame not in self._rests:
+            self._rests[rest.frame] = self.in_body(rest.join(lambda _: b"null"))
+        return self._rests[rest.frame]
+
+    def _in_piece(self, digest: Digest) -> bool:
+        if digest not in self._pieces:
+            self._pieces[digest] = self.in_body(self._archive.piece(digest))
+        return self._pieces[digest]
+
+    def _in_reply(self, capture: Capture) -> bool:
+        """Through the dialect, since a stream cuts words in two."""
+        reply = read_reply(capture)
+        said = (reply.parts, reply.error) if reply else ()
+        logged = (capture.log.error_code, capture.log.request_id) if capture.log else ()
+        return self.in_texts(_values(msgspec.to_builtins([said, logged])))
+
+
+def _values(value: Json) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        match value := pending.pop():
+            case dict():
+                pending += [each for name, each in value.items() if name not in _STRUCTURAL_FIELDS]
+            case list() | tuple():
+                pending += value
+            case str() | int() | float():
+                yield str(value)

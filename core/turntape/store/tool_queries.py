@@ -1,0 +1,87 @@
+"""Select tool traffic: all of it, or what belongs to one conversation."""
+
+from collections.abc import Mapping, Sequence
+
+from turntape.filters import Filters
+from turntape.model import Failure, RoundTrip, ToolExchange, TripSummary
+from turntape.store.archive import Archive
+from turntape.store.database import Database, as_json_list, to_microseconds
+from turntape.store.search import Search
+from turntape.tool_matching import CLOCK_SLACK, LONGEST_TOOL_WAIT, match_calls, spellings
+from turntape.tool_traffic import read_tool_exchange
+
+_SELECT = "SELECT capture, request, data FROM tool_traffic JOIN captures ON n = capture"
+_IN_SAME_FILE = "started IS NULL AND path IN (SELECT value FROM json_each(:paths))"
+_DURING = f"topic IS NULL AND (started BETWEEN :start AND :end OR {_IN_SAME_FILE})"
+# The last time, before the conversation ended, that each server was asked each thing.
+_HOUSEKEEPING = f"""capture IN (SELECT capture FROM (
+    SELECT capture, max(coalesce(started, 0)) FROM tool_traffic
+    WHERE topic IS NOT NULL AND (started <= :last OR {_IN_SAME_FILE}) GROUP BY topic))"""
+
+
+class ToolQueries:
+    def __init__(self, database: Database, archive: Archive) -> None:
+        self._database = database
+        self._archive = archive
+
+    def all(self, filters: Filters) -> list[ToolExchange]:
+        search = Search(filters.grep, self._archive) if filters.grep else None
+        return [
+            exchange
+            for exchange in self._select("TRUE", {}).values()
+            if filters.admits(_as_summary(exchange)) and (not search or _holds(exchange, search))
+        ]
+
+    def of_conversation(self, trips: Sequence[RoundTrip]) -> list[ToolExchange]:
+        """The requests that carried out its calls, after the housekeeping of its MCP servers."""
+        times = [trip.started for trip in trips if trip.started]
+        bounds = {
+            "paths": as_json_list({trip.origin.path for trip in trips if trip.origin}),
+            "start": to_microseconds(min(times) - CLOCK_SLACK) if times else None,
+            "last": to_microseconds(max(times) + CLOCK_SLACK) if times else None,
+            "end": to_microseconds(max(times) + LONGEST_TOOL_WAIT) if times else None,
+        }
+        during = self._select(_DURING, bounds).values()
+        matched = match_calls(trips, during) if during else []
+        housekeeping = self._select(_HOUSEKEEPING, bounds).values()
+        if not housekeeping:
+            return matched
+        names = {tool.name for trip in trips if trip.request for tool in trip.request.tools}
+        offered = {spelling for name in names for spelling in spellings(name)}
+        servers = {each.capture.url for each in matched} | {
+            each.capture.url
+            for each in housekeeping
+            if any(
+                max(spellings(tool.name), key=len, default="") in offered
+                for tool in each.definitions
+            )
+        }
+        return [each for each in housekeeping if each.capture.url in servers] + matched
+
+    def rows_of(self, exchanges: Sequence[ToolExchange]) -> list[int]:
+        """The captures behind these tool calls."""
+        wanted = {(each.capture.origin, each.capture.started) for each in exchanges}
+        paths = {"paths": as_json_list({origin.path for origin, _ in wanted})}
+        found = self._select(
+            "topic IS NULL AND path IN (SELECT value FROM json_each(:paths))", paths
+        )
+        return [n for n, it in found.items() if (it.capture.origin, it.capture.started) in wanted]
+
+    def _select(self, where: str, values: Mapping[str, object]) -> dict[int, ToolExchange]:
+        query = f"{_SELECT} WHERE {where} ORDER BY started, capture"
+        return {
+            n: read_tool_exchange(self._archive.whole(request, data))
+            for n, request, data in self._database.sql.execute(query, values)
+        }
+
+
+def _as_summary(exchange: ToolExchange) -> TripSummary:
+    """Just enough for the shared filters."""
+    error = Failure(code="tool") if exchange.is_error else None
+    capture = exchange.capture
+    return TripSummary(id="", api="", started=capture.started, tags=capture.tags, error=error)
+
+
+def _holds(exchange: ToolExchange, search: Search) -> bool:
+    texts = exchange.capture.url, exchange.result or ""
+    return search.in_texts(texts) or search.in_body(exchange.capture.request_body or b"")

@@ -1,0 +1,119 @@
+"""The tables of `list` and `trips`: plain lines, since rich lays out long tables too slowly."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich.cells import cell_len, set_cell_size
+
+from turntape.display import one_line, plural
+from turntape.jsonvalue import dump
+from turntape.model import ConversationSummary, RoundTrip
+
+_NUMBER_COLUMNS = frozenset({"turn", "turns", "trips", "in", "out", "errors", "ms"})
+# Dropped in this order until the last column has room.
+_OPTIONAL_COLUMNS = ("ms", "turn", "model", "conversation")
+_NARROWEST_LAST_COLUMN = 20
+_WIDEST_MODEL = 30
+_UNKNOWN = "-"
+
+
+def conversation_lines(conversations: Iterable[ConversationSummary], width: int) -> list[str]:
+    header = "id", "started (UTC)", "model", "turns", "trips", "in", "out", "errors", "title"
+    rows = [
+        (
+            each.id[:8],
+            _time(each.started),
+            _model(each.model),
+            _number(each.turns),
+            _number(each.round_trips),
+            _number(each.usage.input_tokens),
+            _number(each.usage.output_tokens),
+            _number(each.errors),
+            one_line(each.title),
+        )
+        for each in conversations
+    ]
+    return _table(header, rows, width)
+
+
+def trip_lines(trips: Iterable[RoundTrip], width: int) -> list[str]:
+    header = "id", "started (UTC)", "conversation", "turn", "model", "in", "out", "ms", "reply"
+    rows = [
+        (
+            trip.id[:8],
+            _time(trip.started),
+            (trip.conversation or _UNKNOWN)[:8],
+            _number(trip.turn),
+            _model(trip.model),
+            _number(trip.usage.input_tokens),
+            _number(trip.usage.output_tokens),
+            _number(trip.latency_ms),
+            one_line(_outcome(trip)),
+        )
+        for trip in trips
+    ]
+    return _table(header, rows, width)
+
+
+def loose_note(count: int) -> str:
+    return (
+        f"Not listed: {plural(count, 'round trip')} with no body, and so no conversation. "
+        "See `turntape trips`, or `turntape limits` for throttles."
+    )
+
+
+def _outcome(trip: RoundTrip) -> str:
+    if trip.error:
+        return f"✗ {trip.error.code} {trip.error.message or ''}"
+    flags = {
+        "[blocked]": trip.stop_reason == "blocked",
+        "[incomplete]": trip.incomplete,
+        f"[{trip.missing}]": trip.missing,
+    }
+    words = [flag for flag, applies in flags.items() if applies]
+    if trip.reply:
+        words += [f"→ {call.name} {dump(call.arguments)}" for call in trip.reply.tool_calls]
+        words.append(trip.reply.text)
+    return " ".join(words)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    if not rows:
+        return []
+    *columns, last = zip(header, *rows, strict=True)
+    widths = {column[0]: max(map(cell_len, set(column))) for column in columns}
+
+    def room() -> int:
+        return width - sum(widths.values()) - 2 * len(widths)
+
+    for name in _OPTIONAL_COLUMNS:
+        if room() < _NARROWEST_LAST_COLUMN:
+            widths.pop(name, None)
+    padded = [_padded(column, widths[column[0]]) for column in columns if column[0] in widths]
+    last_width = max(room(), _NARROWEST_LAST_COLUMN)
+    cut = [_cut(text, last_width) for text in last]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, cut, strict=True)]
+
+
+def _padded(column: Sequence[str], width: int) -> list[str]:
+    if column[0] in _NUMBER_COLUMNS:
+        return [cell.rjust(width) for cell in column]
+    return [cell + " " * (width - cell_len(cell)) for cell in column]
+
+
+def _cut(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
+
+
+def _model(name: str | None) -> str:
+    """Long names start with an account or a region, and differ at the end."""
+    name = one_line(name.rpartition("/")[2]) if name else _UNKNOWN
+    return name if len(name) <= _WIDEST_MODEL else "…" + name[1 - _WIDEST_MODEL :]
+
+
+def _time(moment: datetime | None) -> str:
+    return moment.isoformat(" ")[:19] if moment else _UNKNOWN
+
+
+def _number(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:,.0f}"
