@@ -43,7 +43,7 @@ def load(data: bytes | str, name: str, *, any_tag: bool = False) -> Any:
     line = 0
     try:
         for event in yaml.parse(data, yaml.CSafeLoader):
-            line = event.start_mark.line
+            line = event.start_mark.line if event.start_mark else line
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else line

@@ -62,8 +62,8 @@ CHAIN = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
     ("text", "cause"),
     [
         (LAUGHS, "aliases expand"),
-        (CHAIN, "nested"),
-        ("[" * 100_000, "nested"),
+        (CHAIN, "nest"),
+        ("[" * 100_000, "nest"),
         ("&a [*a]", "alias"),
         ("a: 1\na: 2", "twice"),
         ("a: 1\n---\na: 2", "second"),

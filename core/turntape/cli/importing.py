@@ -1,0 +1,119 @@
+"""Read sources for a command, with progress and problems on stderr."""
+
+import shutil
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from turntape.cli.output import warn
+from turntape.display import plural
+from turntape.errors import Problem, TurntapeError
+
+if TYPE_CHECKING:
+    from turntape.cli.reading import Reading
+    from turntape.store import Store
+    from turntape_recorder.importer import Counts
+
+_MOST_NAMED = 50
+_QUIET_S = 0.5
+_BAR_CELLS = 20
+
+
+def read_sources(reading: "Reading", store: "Store") -> None:
+    """Fill `store` with everything in the sources, for the command to filter."""
+    check_strict(reading, run_import(reading, store))
+
+
+def run_import(
+    reading: "Reading",
+    store: "Store",
+    *,
+    drop_filtered: bool = False,
+    again: bool = False,
+    follow: bool = False,
+) -> "Counts":
+    """With `follow`, returns at Ctrl-C."""
+    from turntape_recorder.importer import import_sources
+
+    status = _Status(None if follow else _MOST_NAMED)
+    try:
+        return import_sources(
+            reading.sources,
+            store,
+            filters=reading.filters,
+            drop_filtered=drop_filtered,
+            profile=reading.profile,
+            tool_hosts=reading.tool_hosts,
+            again=again,
+            follow_until=threading.Event() if follow else None,
+            on_progress=status.show,
+            on_problem=status.report,
+        )
+    except KeyboardInterrupt:
+        if not (follow and status.counts):
+            raise
+        store.link()
+        return status.counts
+    finally:
+        status.close()
+
+
+def check_strict(reading: "Reading", counts: "Counts") -> None:
+    if reading.strict and counts.problems:
+        raise TurntapeError(f"{plural(counts.problems, 'problem')}, and --strict allows none.")
+
+
+class _Status:
+    """One line that a terminal redraws, and that a log file gets now and then if it changed."""
+
+    def __init__(self, most_named: int | None) -> None:
+        self.counts: Counts | None = None
+        self._is_terminal = sys.stderr.isatty()
+        self._every_s = 0.1 if self._is_terminal else 10
+        self._due = time.monotonic() + max(_QUIET_S, self._every_s)
+        self._shown = ""
+        self._most_named = most_named
+        self._named = 0
+        self._unnamed = 0
+
+    def show(self, counts: "Counts") -> None:
+        self.counts = counts
+        if time.monotonic() < self._due or (line := _progress(counts)) == self._shown:
+            return
+        self._due = time.monotonic() + self._every_s
+        self._erase()
+        self._shown = line
+        if self._is_terminal:
+            click.echo(line[: shutil.get_terminal_size().columns - 1], err=True, nl=False)
+        else:
+            warn(line)
+
+    def report(self, problem: Problem) -> None:
+        if self._named == self._most_named:
+            self._unnamed += 1
+            return
+        self._named += 1
+        self._erase()
+        warn(str(problem))
+
+    def close(self) -> None:
+        self._erase()
+        if self.counts and self._unnamed:
+            warn(f"{plural(self.counts.problems, 'problem')} in all. The first are named above.")
+
+    def _erase(self) -> None:
+        if self._is_terminal and self._shown:
+            click.echo("\r\x1b[K", err=True, nl=False)
+            self._shown = ""
+
+
+def _progress(counts: "Counts") -> str:
+    found = plural(counts.round_trips, "round trip")
+    if counts.bytes_read >= counts.bytes_total:
+        return found
+    done = counts.bytes_read / counts.bytes_total
+    bar = ("#" * int(done * _BAR_CELLS)).ljust(_BAR_CELLS, "-")
+    return f"[{bar}] {done:.0%} of {counts.bytes_total / 1e6:,.1f} MB, {found}"

@@ -1,0 +1,125 @@
+"""Records of a Bedrock model-invocation log. Their bodies pass through as bytes, unparsed."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, parse
+from turntape.model import Capture, LogFacts, Origin, Usage
+from turntape_recorder.formats.http import moment_of
+from turntape_recorder.formats.json_objects import Fields
+
+_PATHS = {
+    "converse": "/model/{}/converse",
+    "conversestream": "/model/{}/converse-stream",
+    "invokemodel": "/model/{}/invoke",
+    "invokemodelwithresponsestream": "/model/{}/invoke-with-response-stream",
+    "chatcompletions": "/openai/v1/chat/completions",
+    "responses": "/openai/v1/responses",
+}
+_MARKS = ("requestId", "operation")
+_NOT_LOGGED = (
+    "Bedrock did not log the body. Turn on delivery of this kind of data and, for bodies over "
+    "100 KB, give the logging an S3 location for large data."
+)
+
+
+class Record(NamedTuple):
+    """A capture, and where the bodies are that were too large for its record."""
+
+    capture: Capture
+    pointers: dict[str, str]  # from the name of the capture's field to an s3:// URL
+
+
+def is_record(fields: Fields) -> bool:
+    return fields.get("schemaType") == "ModelInvocationLog" or (
+        "modelId" in fields and "timestamp" in fields and not fields.keys().isdisjoint(_MARKS)
+    )
+
+
+def read_record(fields: Fields, origin: Origin) -> Record:
+    """Takes what it knows out of `fields`. What is left over is kept as it is."""
+    sent, request_body = _side(fields, "input")
+    received, response_body = _side(fields, "output")
+    pointers = {
+        "request_body": request_body is None and as_text(sent.pop("inputBodyS3Path", None)),
+        "response_body": response_body is None and as_text(received.pop("outputBodyS3Path", None)),
+    }
+    error_code = _take(fields, "errorCode")
+    has_request = request_body or pointers["request_body"]
+    has_response = response_body or pointers["response_body"]
+    if started := moment_of(fields.get("timestamp")):
+        del fields["timestamp"]
+    tags = as_object(_parsed(fields.pop("requestMetadata", None)))
+    facts = _facts(fields, sent, received, error_code)
+    capture = Capture(
+        kind="log",
+        origin=origin,
+        url=_url(facts),
+        request_body=request_body,
+        response_body=response_body,
+        started=started,
+        missing=None if error_code or (has_request and has_response) else _NOT_LOGGED,
+        tags={key: str(value) for key, value in tags.items()},
+        log=facts,
+    )
+    return Record(capture, {field: url for field, url in pointers.items() if url})
+
+
+def _facts(fields: Fields, sent: JsonObject, received: JsonObject, error: str | None) -> LogFacts:
+    identity = as_object(_parsed(fields.pop("identity", None)))
+    return LogFacts(
+        request_id=_take(fields, "requestId"),
+        model=_take(fields, "modelId"),
+        operation=_take(fields, "operation"),
+        account=_take(fields, "accountId"),
+        region=_take(fields, "region"),
+        caller=_take(identity, "arn"),
+        error_code=error,
+        counts=Usage(
+            input_tokens=_take_count(sent, "inputTokenCount"),
+            cache_read_tokens=_take_count(sent, "cacheReadInputTokenCount"),
+            cache_write_tokens=_take_count(sent, "cacheWriteInputTokenCount"),
+            output_tokens=_take_count(received, "outputTokenCount"),
+        ),
+        other=_left_over(fields, identity=identity, input=sent, output=received),
+    )
+
+
+def _left_over(fields: Fields, **nested: JsonObject) -> JsonObject:
+    top = {name: _parsed(value) for name, value in fields.items()}
+    return top | {name: values for name, values in nested.items() if values}
+
+
+def _side(fields: Fields, name: str) -> tuple[JsonObject, bytes | None]:
+    """The fields of `input` or `output`, and its body."""
+    side = as_object(fields.pop(name, None))
+    body = bytes(side.pop(f"{name}BodyJson", b"null"))
+    if body.startswith((b'"{', b'"[')) and parse(text := parse(body)):
+        body = text.encode()  # Athena and log pipelines put it in a string.
+    return _parsed(side), None if body == b"null" else body
+
+
+def _parsed(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: msgspec.json.decode(raw) for name, raw in value.items()}
+    return [msgspec.json.decode(raw) for raw in value] if isinstance(value, list) else value
+
+
+def _take(fields: JsonObject, name: str) -> str | None:
+    value = fields.pop(name, None)
+    return str(value) if type(value) is int else as_text(value)
+
+
+def _take_count(fields: JsonObject, name: str) -> int | None:
+    value = fields.pop(name, None)
+    return as_count(parse(value) if isinstance(value, str) else value)
+
+
+def _url(facts: LogFacts) -> str:
+    operation = facts.operation or "InvokeModel"
+    path = _PATHS.get(operation.lower()) or "/model/{}/" + quote(operation, safe="")
+    region = quote(facts.region or "unknown", safe="")
+    model = quote(facts.model or "unknown", safe="")
+    return f"https://bedrock-runtime.{region}.amazonaws.com{path.format(model)}"

@@ -1,0 +1,80 @@
+"""Undo gzip and zstd, told by their first bytes, within bounds."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import zstandard
+from isal import igzip_lib, isal_zlib
+
+from turntape import bounds
+from turntape_recorder.formats.streams import Chunks, peek
+from turntape_recorder.locations import UnreadableError
+
+
+class _Codec(NamedTuple):
+    name: str
+    magic: bytes
+    start: Callable[[], Any]
+    step: int  # so few bytes at a time that even the densest input gives at most about 32 MiB
+
+
+_CODECS = (
+    _Codec("gzip", b"\x1f\x8b", functools.partial(isal_zlib.decompressobj, 31), 32 * 1024),
+    _Codec("zstd", b"\x28\xb5\x2f\xfd", lambda: zstandard.ZstdDecompressor().decompressobj(), 1024),
+)
+
+
+def decompressed(stored: Chunks) -> Chunks:
+    """The content, under however many layers. What precedes damage comes before the error."""
+    stored_bytes = content_bytes = 0
+
+    def counted() -> Chunks:
+        nonlocal stored_bytes
+        for chunk in stored:
+            stored_bytes += len(chunk)
+            yield chunk
+
+    for chunk in _unwrapped(counted(), bounds.MAX_COMPRESSION_LAYERS):
+        content_bytes += len(chunk)
+        if content_bytes > max(bounds.FREE_EXPANSION_BYTES, bounds.MAX_EXPANSION * stored_bytes):
+            raise UnreadableError(
+                f"decompresses past the limit of {bounds.MAX_EXPANSION:,} times its size. "
+                "If you trust it, decompress it first."
+            )
+        yield chunk
+
+
+def _unwrapped(chunks: Chunks, layers: int) -> Chunks:
+    head, chunks = peek(chunks, 4)
+    codec = next((codec for codec in _CODECS if head.startswith(codec.magic)), None)
+    if codec is None:
+        return chunks
+    if not layers:
+        raise UnreadableError(
+            f"is compressed more than {bounds.MAX_COMPRESSION_LAYERS} times. Decompress it first."
+        )
+    return _unwrapped(_members(chunks, codec), layers - 1)
+
+
+def _members(chunks: Chunks, codec: _Codec) -> Chunks:
+    """Compressed files that were joined, as Firehose joins them, are read one after the other."""
+    member = None
+    for chunk in chunks:
+        for start in range(0, len(chunk), codec.step):
+            data = chunk[start : start + codec.step]
+            while data := data if member else data.lstrip(b"\0\r\n"):
+                member = member or codec.start()
+                try:
+                    yield member.decompress(data)
+                except (igzip_lib.IsalError, zstandard.ZstdError):
+                    raise _damaged(codec, "damaged") from None
+                data, member = (member.unused_data, None) if member.eof else (b"", member)
+    if member:
+        raise _damaged(codec, "cut off")
+
+
+def _damaged(codec: _Codec, how: str) -> UnreadableError:
+    return UnreadableError(
+        f"its {codec.name} data is {how}, and was read only up to there. Download it again."
+    )

@@ -1,0 +1,72 @@
+"""Flow files, as mitmproxy, mitmdump and mitmweb save them."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from turntape import bounds
+from turntape.model import Capture, Origin
+from turntape_recorder.formats.http import body_of, headers_of, moment_of
+from turntape_recorder.formats.streams import Chunks, as_file
+from turntape_recorder.locations import UnreadableError
+
+if TYPE_CHECKING:
+    from mitmproxy.http import HTTPFlow
+
+_START = re.compile(rb"\d{2,12}:\d{1,2}:[a-z_]+[;,]")  # a tnetstring dictionary, and its first key
+_LENGTH_DIGITS = 12
+
+
+def is_flow_file(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def split(chunks: Chunks) -> Iterator[bytes]:
+    """Each flow's bytes. Split here, since mitmproxy's reader trusts any stated length."""
+    file = as_file(chunks)
+    while first := file.read(_LENGTH_DIGITS):
+        digits = first.partition(b":")[0]
+        if not digits.isdigit() or not _LENGTH_DIGITS <= int(digits) <= bounds.MAX_RECORD_BYTES:
+            limit = bounds.in_mib(bounds.MAX_RECORD_BYTES)
+            raise UnreadableError(f"was read up to a flow that is damaged, or over {limit}.")
+        yield first + file.read(len(digits) + int(digits) + len(b":}") - len(first))
+
+
+def read_flow(data: bytes, origin: Origin) -> Capture | None:
+    """None for a flow that is not HTTP. Raises ValueError."""
+    from mitmproxy.flow import Flow
+    from mitmproxy.http import HTTPFlow
+    from mitmproxy.io import compat, tnetstring
+
+    try:
+        flow = Flow.from_state(compat.migrate_flow(tnetstring.loads(data)))  # type: ignore[arg-type]
+    except Exception:  # mitmproxy checks a flow by whatever happens to fail, assertions included.
+        raise ValueError("it is cut off, damaged, or from a newer mitmproxy") from None
+    return _capture(flow, origin) if isinstance(flow, HTTPFlow) else None
+
+
+def _capture(flow: "HTTPFlow", origin: Origin) -> Capture:
+    request, response = flow.request, flow.response
+    request_headers = headers_of(request.headers.fields)
+    response_headers = headers_of(response.headers.fields if response else ())
+    was_streamed = response and response.raw_content is None
+
+    def since_start_ms(moment: float | None) -> float | None:
+        return moment and max(0.0, (moment - request.timestamp_start) * 1000)
+
+    return Capture(
+        kind="file",
+        origin=origin,
+        method=request.method,
+        url=request.pretty_url.encode(errors="replace").decode(),
+        request_headers=request_headers,
+        request_body=body_of(request.raw_content, request_headers),
+        status=response.status_code if response else None,
+        response_headers=response_headers,
+        response_body=body_of(response.raw_content, response_headers) if response else None,
+        started=moment_of(request.timestamp_start),
+        first_byte_ms=since_start_ms(response.timestamp_start if response else None),
+        duration_ms=since_start_ms(response.timestamp_end if response else None),
+        broken=flow.error.msg if flow.error else None if response else "no response",
+        missing="mitmproxy kept no body. Set store_streamed_bodies." if was_streamed else None,
+    )

@@ -1,0 +1,104 @@
+"""Entries of an HTTP Archive, as browsers and proxies save them."""
+
+import base64
+from urllib.parse import urlencode
+
+import msgspec
+
+from turntape.jsonvalue import Json
+from turntape.model import Capture, Origin
+from turntape_recorder.formats.http import body_of, headers_of, moment_of
+from turntape_recorder.formats.json_objects import Fields
+
+
+class _Pair(msgspec.Struct):
+    name: str
+    value: Json = None
+
+
+class _Content(msgspec.Struct, rename="camel"):
+    text: str | None = None
+    encoding: str | None = None
+    mime_type: str | None = None
+    params: list[_Pair] | None = None
+
+
+class _Request(msgspec.Struct, rename="camel"):
+    url: str
+    method: str = "POST"
+    headers: list[_Pair] | None = None
+    post_data: _Content | None = None
+
+
+class _Response(msgspec.Struct):
+    status: int | None = None
+    headers: list[_Pair] | None = None
+    content: _Content | None = None
+    error: Json = msgspec.field(default=None, name="_error")
+
+
+class _Timings(msgspec.Struct):
+    receive: float | None = None
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    request: _Request
+    response: _Response | None = None
+    started_date_time: Json = None
+    time: float | None = None
+    timings: _Timings | None = None
+
+
+_decoder = msgspec.json.Decoder(_Entry, strict=False)
+
+
+def is_entry(fields: Fields) -> bool:
+    request = fields.get("request")
+    return "startedDateTime" in fields or (isinstance(request, dict) and "url" in request)
+
+
+def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture:
+    """Raises ValueError if a field is not as the format has it."""
+    entry = _decoder.decode(raw)
+    request, response = entry.request, entry.response or _Response()
+    request_headers, request_body = _message(request.headers, request.post_data)
+    response_headers, response_body = _message(response.headers, response.content)
+    status = response.status if response.status and 0 < response.status < 1000 else None
+    duration = entry.time if entry.time and 0 < entry.time < 1e12 else None
+    receive = entry.timings and entry.timings.receive
+    lacks_body = status and request.method.upper() == "POST" and response_body is None
+    return Capture(
+        kind="file",
+        origin=origin,
+        method=request.method.upper(),
+        url=request.url,
+        request_headers=request_headers,
+        request_body=request_body,
+        status=status,
+        response_headers=response_headers,
+        response_body=response_body,
+        started=moment_of(entry.started_date_time),
+        first_byte_ms=duration - receive
+        if duration and receive and 0 < receive < duration
+        else None,
+        duration_ms=duration,
+        broken=str(response.error) if response.error else None if status else "no response",
+        missing="The HAR file has no response body. Save it with content." if lacks_body else None,
+    )
+
+
+def _message(
+    pairs: list[_Pair] | None, content: _Content | None
+) -> tuple[dict[str, str], bytes | None]:
+    headers = headers_of((pair.name, pair.value) for pair in pairs or ())
+    if content is None:
+        return headers, None
+    if content.mime_type:
+        headers.setdefault("content-type", content.mime_type)
+    if content.params and not content.text:
+        return headers, urlencode([(pair.name, pair.value) for pair in content.params]).encode()
+    if content.text is None:
+        return headers, None
+    if (content.encoding or "").lower() == "base64":
+        return headers, body_of(base64.b64decode(content.text), headers)
+    return headers, content.text.encode()

@@ -1,0 +1,81 @@
+"""Read one JSON object two levels deep, which reaches a record's facts and spares its bodies."""
+
+import re
+
+import msgspec
+
+from turntape import bounds
+from turntape.jsonvalue import Json, mend_surrogates
+from turntape_recorder.formats.cursor import Cursor
+
+type Fields = dict[str, Json]  # Within a value that is an object or a list, all is msgspec.Raw.
+
+# The lists in which a HAR file, a cassette or a CloudWatch export has its entries.
+LIST_KEYS = ("entries", "interactions", "events", "logEvents", "results", "records", "Records")
+
+_decoder = msgspec.json.Decoder(
+    dict[str, dict[str, msgspec.Raw] | list[msgspec.Raw] | str | int | float | bool | None]
+)
+_OFFSET = re.compile(r"\(byte (\d+)\)")
+_ABOUT_ESCAPES = re.compile("escape|surrogate|truncated")
+_LONGEST_TOKEN = 32
+
+
+class BrokenError(Exception):
+    def __init__(self, reason: str, offset: int, *, is_too_large: bool = False) -> None:
+        super().__init__(reason)
+        self.offset = offset  # Up to here, nothing was wrong.
+        self.is_too_large = is_too_large
+
+
+def fields_of(raw: bytes | memoryview | msgspec.Raw) -> Fields:
+    return _decoder.decode(raw)
+
+
+def read_object(at: Cursor, limit: int) -> tuple[memoryview, Fields]:
+    """The object that starts at the cursor, which moves past it. Raises BrokenError."""
+    size = min(at.line_length(), limit)  # One pass, if it fills its line.
+    while True:
+        raw = at.view(size)
+        try:
+            fields = fields_of(raw)
+            str(raw, "utf-8")  # msgspec does not check what it leaves raw.
+        except UnicodeDecodeError:
+            raise BrokenError("it is not UTF-8", size) from None
+        except RecursionError:
+            raise BrokenError("it is nested past the limit of 1,000 levels", 0) from None
+        except msgspec.DecodeError as error:
+            size = _next_try(at, size, limit, str(error))
+        else:
+            at.advance(size)
+            return raw, fields
+
+
+def _next_try(at: Cursor, size: int, limit: int, message: str) -> int:
+    """How many bytes to decode next, going by what msgspec said of `size` of them."""
+    offset = int(found[1]) if (found := _OFFSET.search(message)) else size
+    if "trailing characters" in message:
+        return offset - 1
+    if offset > size - _LONGEST_TOKEN and (available := at.load(size + 1)) > size:
+        if size >= limit:
+            reason = f"it is over the limit of {bounds.in_mib(limit)}"
+            raise BrokenError(reason, size, is_too_large=True)
+        line = at.line_length()
+        if size < line < available:
+            return min(line, limit)
+        wanted = min(max(2 * size, 2**16), limit)
+        return min(wanted, at.load(wanted))
+    if _ABOUT_ESCAPES.search(message) and _mend(at):
+        return size
+    if "truncated" in message:
+        raise BrokenError("it is cut off", size)
+    detail = _OFFSET.sub("", message.removeprefix("JSON is malformed: ")).strip()
+    raise BrokenError(f"it is cut off or not valid JSON ({detail})", offset)
+
+
+def _mend(at: Cursor) -> bool:
+    """Replace each half of an emoji among the bytes at hand, since msgspec refuses them."""
+    whole_strings = bytes(at.view(at.load(1))).rpartition(b'"')[0]
+    mended = mend_surrogates(whole_strings)
+    at.substitute(mended)
+    return mended != whole_strings

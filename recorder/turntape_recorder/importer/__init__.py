@@ -1,0 +1,90 @@
+"""Bring sources into a store. Nothing here prints."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+from turntape.display import plural
+from turntape.errors import Problem, Report, TurntapeError
+from turntape.filters import NO_FILTERS, Filters
+from turntape.store import Store
+from turntape_recorder.formats import WHAT_IS_READ
+from turntape_recorder.importer.follow import Follower
+from turntape_recorder.importer.loading import Ending, Rules
+from turntape_recorder.importer.run import Counts, Run, Watch
+from turntape_recorder.locations import Window
+
+__all__ = ["Counts", "import_sources"]
+
+_FOLLOW_EVERY_S = 1.0
+
+
+def import_sources(
+    sources: Sequence[str],
+    store: Store,
+    *,
+    filters: Filters = NO_FILTERS,
+    drop_filtered: bool = False,
+    profile: str | None = None,
+    tool_hosts: Sequence[str] = (),
+    again: bool = False,
+    link_early: bool = False,
+    follow_until: threading.Event | None = None,
+    on_progress: Watch = lambda _: None,
+    on_problem: Report = lambda _: None,
+) -> Counts:
+    """Add what is new in `sources`, and link it. Raises TurntapeError if nothing was readable.
+
+    The times in `filters` spare objects that lie well outside them. All else is stored, so that
+    it can be linked first and filtered afterwards, unless `drop_filtered` is set.
+    With `link_early`, what has arrived is linked every so often, for a viewer to show.
+    With `follow_until`, it keeps looking for more until that event is set.
+    Both callbacks run on the caller's thread, and an exception from either stops the import.
+    """
+    rules = Rules(
+        keep=filters if drop_filtered else NO_FILTERS,
+        tool_hosts=tuple(tool_hosts),
+        again=again,
+        keeps_waiting=follow_until is not None,
+    )
+    window = Window(filters.since, filters.until)
+    run = Run(
+        sources,
+        store,
+        rules,
+        window=window,
+        profile=profile,
+        on_progress=on_progress,
+        on_problem=on_problem,
+    )
+    if follow_until:
+        Follower(run).follow(_FOLLOW_EVERY_S, follow_until)
+    elif not _read_once(run, link_early) and window == Window():
+        others = run.counts.other_files
+        among = f" in {plural(others, 'file')}" if others else ""
+        raise TurntapeError(f"{', '.join(sources)}: found no model traffic{among}. {WHAT_IS_READ}")
+    return run.counts
+
+
+def _read_once(run: Run, link_early: bool) -> bool:
+    """Whether any traffic was found. If not, and a problem says why, that is raised."""
+    empty: list[Problem] = []
+    with closing(run.load(run.listed(), link_early=link_early)) as endings:
+        for ending in endings:
+            run.account_for(ending, ending.problems)
+            if not (ending.has_traffic or ending.problems) and ending.blob.is_named:
+                empty.append(_no_traffic(ending))
+    found = run.counts.files + run.counts.unchanged_files > 0
+    last = empty.pop() if empty and not found else None
+    for problem in empty:
+        run.report(problem)
+    if last:
+        raise TurntapeError(str(last))
+    if run.counts.problems and not found:
+        raise TurntapeError("Nothing could be read.")
+    return found
+
+
+def _no_traffic(ending: Ending) -> Problem:
+    hint = f" At {ending.hint.place or 'the end'}: {ending.hint.message}" if ending.hint else ""
+    return Problem(ending.blob.name, None, f"holds no model traffic.{hint} {WHAT_IS_READ}")

@@ -1,0 +1,143 @@
+"""Put blobs into a store, in this process, and say how each went."""
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from turntape import bounds, dialects
+from turntape.errors import Problem
+from turntape.filters import NO_FILTERS, Filters
+from turntape.model import Capture
+from turntape.store import Added, Store
+from turntape_recorder.formats import BlobReader, Record
+from turntape_recorder.locations import Blob
+from turntape_recorder.threads import overlapped
+
+_STEP_S = 0.5
+_HELD_BACK_BYTES = 16 * bounds.MIB
+_READ_AHEAD = 4  # records of each of the next few remote blobs
+
+
+class Rules(msgspec.Struct, frozen=True, kw_only=True):
+    """What to keep of what is read."""
+
+    keep: Filters = NO_FILTERS
+    tool_hosts: tuple[str, ...] = ()
+    again: bool = False  # read even the blobs that the store has marked
+    keeps_waiting: bool = False  # hand back the records whose bodies have not arrived
+
+    def mark(self, blob: Blob, *, has_traffic: bool = True) -> tuple[str, str] | None:
+        """What the store notes of a blob that it need never read again under these rules."""
+        if blob.version is None:
+            return None
+        words = (blob.version, *sorted(self.tool_hosts), *(() if has_traffic else ["(no traffic)"]))
+        return blob.address, " ".join(words)
+
+    def labelled(self, capture: Capture) -> Capture:
+        if self.tool_hosts and not capture.log:
+            with suppress(ValueError):
+                url = urlsplit(capture.url)
+                hosts = {host.lower().split("://")[-1].rstrip("/") for host in self.tool_hosts}
+                if url.hostname in hosts or url.netloc.lower() in hosts:
+                    return replace(capture, is_tool=True)
+        return capture
+
+
+class Ending(msgspec.Struct, frozen=True, kw_only=True):
+    blob: Blob
+    has_traffic: bool
+    problems: list[Problem]  # only the first ones
+    hint: Problem | None  # perhaps why no traffic was found
+    problem_count: int
+    missing_bodies: int  # those among the problems that time may cure
+    waiting: list[Record]
+
+
+class Step(msgspec.Struct, frozen=True):
+    """Work that is now in the store. A large blob takes several steps."""
+
+    added: Added
+    bytes_read: int
+    ending: Ending | None = None
+
+
+def load(blobs: Iterable[Blob], store: Store, rules: Rules) -> Iterator[Step]:
+    for is_remote, alike in itertools.groupby(blobs, lambda blob: blob.is_remote):
+        loads = (_Load(blob, rules) for blob in alike)
+        for each in overlapped(_Load.begun, loads) if is_remote else loads:
+            yield from each.steps(store)
+
+
+class _Load:
+    def __init__(self, blob: Blob, rules: Rules) -> None:
+        self._reader = BlobReader(blob)
+        self._records = _model_calls_first(self._reader.records())
+        self._rules = rules
+        self._waiting: list[Record] = []
+        self._is_over = False
+
+    def begun(self) -> "_Load":
+        first = list(itertools.islice(self._records, _READ_AHEAD))
+        self._records = itertools.chain(first, self._records)
+        return self
+
+    def steps(self, store: Store) -> Iterator[Step]:
+        counted_bytes, has_traffic = 0, False
+        while not self._is_over:
+            added = store.add(self._slice(), keep=self._rules.keep, link=False)
+            has_traffic |= bool(added.round_trips or added.tool_exchanges or added.known)
+            has_traffic |= bool(added.ignored and self._rules.keep)
+            size = self._reader.blob.size if self._is_over else self._reader.bytes_read
+            ending = self._end(store, has_traffic) if self._is_over else None
+            yield Step(added, size - counted_bytes, ending)
+            counted_bytes = size
+
+    def _slice(self) -> Iterator[Capture]:
+        """Ends early only in a log: other captures are told apart and kept by their neighbours."""
+        deadline = time.monotonic() + _STEP_S
+        for record in self._records:
+            if record.pointers and self._rules.keeps_waiting:
+                self._waiting.append(record)
+            capture = record.capture
+            yield self._rules.labelled(capture)
+            if capture.log and capture.log.request_id and time.monotonic() > deadline:
+                return
+        self._is_over = True
+
+    def _end(self, store: Store, has_traffic: bool) -> Ending:
+        reader, ledger = self._reader, self._reader.ledger
+        # What is wrong with a README, say, is only that it is no traffic.
+        is_faulty = ledger.problem_count > 0 and reader.looks_like_traffic
+        if not (is_faulty or self._rules.keep):
+            store.add((), mark=self._rules.mark(reader.blob, has_traffic=has_traffic), link=False)
+        return Ending(
+            blob=reader.blob,
+            has_traffic=has_traffic,
+            problems=ledger.problems if is_faulty else [],
+            hint=next(iter(ledger.problems), None),
+            problem_count=ledger.problem_count if is_faulty else 0,
+            missing_bodies=reader.missing_bodies,
+            waiting=self._waiting,
+        )
+
+
+def _model_calls_first(records: Iterator[Record]) -> Iterator[Record]:
+    """The store knows a tool's request by the call that named it, so that must come before."""
+    held: list[Record] = []
+    size = 0
+    for record in records:
+        capture = record.capture
+        if capture.log or dialects.for_url(capture.method, capture.url):
+            yield record
+            continue
+        held.append(record)
+        size += 2048 + len(capture.request_body or b"") + len(capture.response_body or b"")
+        if size > _HELD_BACK_BYTES:
+            yield from held
+            held, size = [], 0
+    yield from held

@@ -1,0 +1,141 @@
+"""Load blobs on every core. Each worker is a process with its own connection to the store.
+
+They are plain child processes. multiprocessing would either fork a process that has threads and
+an open database, or run the main module of whichever script called the library a second time.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, cast
+
+from turntape import bounds
+from turntape.errors import TurntapeError
+from turntape.store import Store
+from turntape_recorder.importer.loading import Rules, Step, load
+from turntape_recorder.locations import Blob
+
+_WORTH_PROCESSES_BYTES = 8 * bounds.MIB
+_BYTES_PER_BLOB = 8192  # Opening a blob costs about as much as reading this many bytes.
+_BATCH_BYTES = 4 * bounds.MIB
+_MOST_WORKERS = 8  # They take turns at writing, so more gain nothing.
+_SERVE = f"from {__name__} import serve; serve()"
+
+type _Answer = Step | TurntapeError | None  # None: the batch is done
+
+
+def load_on_all_cores(blobs: Sequence[Blob], store: Store, rules: Rules) -> Generator[Step]:
+    """As `load`, in any order. Small inputs and streams stay in this process."""
+    batches = list(_batches([blob for blob in blobs if blob.version]))
+    count = min(_cores(), len(batches), _MOST_WORKERS)
+    if count < 2 or sum(map(_weight, blobs)) < _WORTH_PROCESSES_BYTES:
+        yield from load(blobs, store, rules)
+    else:
+        yield from _load_in_workers(batches, count, store.path, rules)
+        yield from load([blob for blob in blobs if not blob.version], store, rules)
+
+
+def _load_in_workers(
+    batches: list[list[Blob]], count: int, store_path: Path, rules: Rules
+) -> Iterator[Step]:
+    todo = iter(batches)  # shared by the threads
+    answers: queue.SimpleQueue[_Answer] = queue.SimpleQueue()
+    workers = [_Worker(store_path, rules) for _ in range(count)]
+    try:
+        for worker in workers:
+            threading.Thread(target=worker.drive, args=(todo, answers), daemon=True).start()
+        while count:
+            match answers.get():
+                case Step() as step:
+                    yield step
+                case TurntapeError() as error:
+                    raise error
+                case None:
+                    count -= 1
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self, store_path: Path, rules: Rules) -> None:
+        self._setup = store_path, rules
+        # -P: the working folder may hold a stranger's files. Its own session: Ctrl-C is for us.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _SERVE],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def drive(self, todo: Iterator[list[Blob]], answers: queue.SimpleQueue[_Answer]) -> None:
+        orders = cast(IO[bytes], self._process.stdin)
+        replies = cast(IO[bytes], self._process.stdout)
+        try:
+            with orders, replies:
+                _send(self._setup, orders)
+                for batch in todo:
+                    _send(batch, orders)
+                    while (answer := pickle.load(replies)) is not None:
+                        answers.put(answer)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            answers.put(
+                TurntapeError(
+                    "A worker process ended part-way, perhaps for lack of memory. "
+                    "Run the command again: an import goes on where it stopped."
+                )
+            )
+        finally:
+            answers.put(None)
+
+    def stop(self) -> None:
+        self._process.kill()  # What it had not committed, it had not marked as read either.
+        self._process.wait()
+
+
+def serve() -> None:
+    """A worker's life. It ends when its parent does, with the pipes between them."""
+    orders, replies = sys.stdin.buffer, sys.stdout.buffer
+    with suppress(EOFError, BrokenPipeError), replies:
+        try:
+            store_path, rules = pickle.load(orders)
+            with Store.open(store_path) as store:
+                while True:
+                    for step in load(pickle.load(orders), store, rules):
+                        _send(step, replies)
+                    _send(None, replies)
+        except TurntapeError as error:
+            _send(error, replies)
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def _batches(blobs: Sequence[Blob]) -> Iterator[list[Blob]]:
+    """Neighbours stay together, since they share history that a worker parses only once."""
+    batch: list[Blob] = []
+    weight = 0
+    for blob in blobs:
+        batch.append(blob)
+        weight += _weight(blob)
+        if weight >= _BATCH_BYTES:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
+
+
+def _weight(blob: Blob) -> int:
+    return blob.size + _BYTES_PER_BLOB
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

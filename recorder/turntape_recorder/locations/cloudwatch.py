@@ -1,0 +1,70 @@
+"""The events of a CloudWatch Logs group."""
+
+import itertools
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, ClassVar
+
+from turntape_recorder.locations import aws, layout
+from turntape_recorder.locations.base import Blob, Window
+from turntape_recorder.locations.s3 import download_body
+
+# An event bears the time at which its call began, and cannot be asked for by time of arrival.
+# So each later look starts a little before the last one, and some go back much further.
+_LOOK_BACK = timedelta(minutes=2)
+_LONG_LOOK_BACK = timedelta(hours=3)
+_LOOKS_PER_LONG_ONE = 10
+
+
+class LogEvents(Blob, frozen=True, kw_only=True):
+    """A group's messages in a span of time, one to a line."""
+
+    is_remote: ClassVar[bool] = True
+
+    group: str  # its name or ARN
+    window: Window
+    profile: str | None = None
+
+    def chunks(self) -> Iterator[bytes]:
+        is_arn = self.group.startswith("arn:")
+        query: dict[str, Any] = {"logGroupIdentifier" if is_arn else "logGroupName": self.group}
+        for name, moment in (("startTime", self.window.since), ("endTime", self.window.until)):
+            if moment:
+                query[name] = max(0, int(moment.timestamp() * 1000))
+        with aws.required(self.name):
+            region = "".join(self.group.split(":")[3:4]) or None
+            pages = aws.client("logs", self.profile, region).get_paginator("filter_log_events")
+            for page in pages.paginate(**query):  # It goes on past empty pages.
+                lines = (event["message"].rstrip() + "\n" for event in page["events"])
+                yield "".join(lines).encode(errors="replace")
+
+    def moved_body(self, pointer: str) -> Iterator[bytes]:
+        return download_body(pointer, self.profile)
+
+
+class LogGroup:
+    def __init__(self, group: str, profile: str | None) -> None:
+        self._name = f"cloudwatch://{group}"
+        self._group = group.removesuffix(":*")
+        self._profile = profile
+        self._looks = itertools.count(1)
+        self._last_look: datetime | None = None
+
+    def blobs(self, window: Window) -> Iterator[Blob]:
+        starts = (window.since and window.since - layout.MARGIN, self._resume())
+        since = max(filter(None, starts), default=None)
+        until = window.until and window.until + layout.MARGIN
+        if not (since and until and since > until):
+            yield LogEvents(
+                name=self._name,
+                address=self._name,
+                is_named=False,  # It may simply be quiet.
+                group=self._group,
+                window=Window(since, until),
+                profile=self._profile,
+            )
+
+    def _resume(self) -> datetime | None:
+        last, self._last_look = self._last_look, datetime.now(UTC)
+        is_long = next(self._looks) % _LOOKS_PER_LONG_ONE == 2
+        return last and last - (_LONG_LOOK_BACK if is_long else _LOOK_BACK)

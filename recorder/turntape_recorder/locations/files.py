@@ -1,0 +1,122 @@
+"""Files, folders and standard input."""
+
+import functools
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from turntape.errors import TurntapeError
+from turntape_recorder.locations import layout
+from turntape_recorder.locations.base import CHUNK_BYTES, Blob, UnreadableError, Window
+
+
+class LocalFile(Blob, frozen=True, kw_only=True):
+    path: Path
+    root: Path  # Nothing outside this folder is read on a log record's word.
+    listed_ns: int = 0
+
+    def chunks(self) -> Iterator[bytes]:
+        return _chunks(self.path)
+
+    def moved_body(self, pointer: str) -> Iterator[bytes]:
+        for path in self._places_for(pointer.rpartition("/")[2]):
+            if os.path.isfile(path) and path.resolve().is_relative_to(self.root):  # noqa: PTH113
+                return _chunks(path)
+        raise UnreadableError("it is not in this copy. Download data/ too, and import again.")
+
+    def _places_for(self, name: str) -> Iterator[Path]:
+        if not layout.is_moved_body(f"data/{name}"):
+            return
+        names = (name, name.removesuffix(".gz"))  # People run gunzip over their copy.
+        for folder in (self.path.parent / "data", self.path.parent):
+            yield from (folder / name for name in names)
+        if not self.is_named:
+            elsewhere = _bodies_under(self.root, self.listed_ns)
+            yield from (elsewhere[name] for name in names if name in elsewhere)
+
+
+class LocalPath:
+    def __init__(self, path: Path, avoid: Path | None = None) -> None:
+        self._path = path
+        self._avoid = avoid and avoid.resolve()
+
+    def blobs(self, window: Window) -> Iterator[Blob]:
+        if not self._path.exists():
+            raise TurntapeError(f"{self._path}: no such file or folder. Check the path.")
+        root = self._path.resolve()
+        if not root.is_dir():
+            folder = self._path.parent.resolve()
+            yield _file(self._path, folder / self._path.name, folder, is_named=True)
+            return
+
+        def is_wanted(path: Path) -> bool:
+            return path != self._avoid and layout.may_overlap(path.as_posix(), window)
+
+        now = time.time_ns()
+        for path in _walk(root, is_wanted):
+            if not layout.holds_no_records(path.as_posix()):
+                shown = self._path / path.relative_to(root)
+                yield _file(shown, path, root, is_named=False, listed_ns=now)
+
+
+class _Piped(Blob, frozen=True, kw_only=True):
+    def chunks(self) -> Iterator[bytes]:
+        return iter(functools.partial(sys.stdin.buffer.read, CHUNK_BYTES), b"")
+
+
+class StandardInput:
+    def __init__(self) -> None:
+        self._unread = [_Piped(name="<stdin>", address="-")]
+
+    def blobs(self, window: Window) -> Iterator[Blob]:
+        while self._unread:
+            yield self._unread.pop()
+
+
+def _file(shown: Path, path: Path, root: Path, *, is_named: bool, listed_ns: int = 0) -> LocalFile:
+    try:
+        status = path.stat()
+        version = f"{status.st_size} {status.st_mtime_ns}" if stat.S_ISREG(status.st_mode) else None
+        size = status.st_size
+    except OSError:  # Reading it will say why.
+        version, size = "unknown", 0
+    return LocalFile(
+        name=os.fsencode(shown).decode(errors="replace"),
+        address=path.as_uri(),
+        version=version,
+        size=size,
+        is_named=is_named,
+        path=path if version else shown,  # Only this process knows what /dev/fd/63 is.
+        root=root,
+        listed_ns=listed_ns,
+    )
+
+
+def _walk(folder: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """The files under `folder` that are not hidden, in order. Linked folders are left alone."""
+    refused: list[OSError] = []
+    for parent, folders, files in folder.walk(on_error=refused.append):
+        folders[:] = sorted(n for n in folders if not n.startswith(".") and is_wanted(parent / n))
+        paths = (parent / name for name in sorted(files) if not name.startswith("."))
+        yield from (path for path in paths if is_wanted(path) and path.is_file())
+    # Passed on as if they were files, so that each is reported like a file that cannot be read.
+    yield from (Path(error.filename) for error in refused if isinstance(error, PermissionError))
+
+
+@functools.lru_cache(maxsize=1)
+def _bodies_under(root: Path, _listed_ns: int) -> dict[str, Path]:
+    """Moved bodies by file name. Large data can have its own prefix, or the next hour's folder."""
+    paths = _walk(root, lambda _: True)
+    return {path.name: path for path in paths if layout.is_moved_body(path.as_posix())}
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+    except OSError as error:
+        raise UnreadableError(f"cannot be read: {error.strerror}.") from None
