@@ -1,1 +1,54 @@
-"""One module for each wire format."""
+"""One module or package for each wire format, and the registry that finds the right one."""
+
+from turntape.dialects import bedrock_converse, openai_chat
+from turntape.dialects.base import Dialect, Route, Side, WireReply, WireRequest
+from turntape.dialects.headers import region_of, request_id, retry_attempt
+from turntape.dialects.response import read_response
+from turntape.errors import TurntapeError
+from turntape.jsonvalue import Json
+
+__all__ = [
+    "DIALECTS",
+    "Dialect",
+    "Route",
+    "WireReply",
+    "WireRequest",
+    "for_url",
+    "named",
+    "read_response",
+    "region_of",
+    "request_id",
+    "retry_attempt",
+    "url_for_body",
+]
+
+# Where two could claim a URL or a body, the earlier one has it.
+DIALECTS: tuple[Dialect, ...] = (
+    bedrock_converse,
+    openai_chat,
+)
+
+
+def named(name: str) -> Dialect:
+    for dialect in DIALECTS:
+        if name == dialect.NAME:
+            return dialect
+    known = ", ".join(sorted(dialect.NAME for dialect in DIALECTS))
+    raise TurntapeError(f"There is no API named {name!r}. Choose one of: {known}.")
+
+
+def for_url(method: str, url: str) -> tuple[Dialect, Route] | None:
+    """The dialect of a model call, or None for any other request."""
+    if method.upper() == "POST":
+        for dialect in DIALECTS:
+            if route := dialect.read_route(url):
+                return dialect, route
+    return None
+
+
+def url_for_body(body: Json) -> tuple[Side, str] | None:
+    """Which side a bare body is, and a URL that leads to its dialect."""
+    for dialect in DIALECTS:
+        if side := dialect.side_of(body):
+            return side, dialect.BARE_URL
+    return None

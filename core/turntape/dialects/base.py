@@ -1,12 +1,14 @@
 """What a dialect module provides. A dialect knows one wire format, both ways, and does no I/O."""
 
 from collections.abc import Iterable, Mapping
-from typing import Protocol
+from typing import Literal, Protocol
 
 import msgspec
 
 from turntape.jsonvalue import Json, JsonObject
 from turntape.model import Failure, Message, Reply, Request
+
+type Side = Literal["request", "reply"]
 
 
 class Route(msgspec.Struct, frozen=True, kw_only=True):
@@ -14,6 +16,7 @@ class Route(msgspec.Struct, frozen=True, kw_only=True):
 
     model: str | None = None
     streamed: bool = False
+    operation: str | None = None  # only for what is not a chat, such as "embeddings"
 
 
 class WireRequest(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,14 +34,21 @@ class WireReply(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Dialect(Protocol):
-    """Readers accept any JSON and never raise: what they do not know becomes `Unknown`."""
+    """Readers accept any JSON and never raise: what they do not know becomes `Unknown`.
+
+    Replies are read through `read_response`, which adds what all dialects have in common.
+    """
 
     NAME: str
     HISTORY_FIELD: str  # the request's list of messages
     DEFAULT_BASE_URL: str  # may hold "{region}"
+    BARE_URL: str  # stands in where a body came without one; it names no host and no model
 
     def read_route(self, url: str) -> Route | None:
         """None unless a POST to `url` is a model call in this dialect."""
+
+    def side_of(self, body: Json) -> Side | None:
+        """What a body, or a list of stream events, is by its shape. None: not of this dialect."""
 
     def read_message(self, item: Json) -> Message:
         """One item of the history. Each is read alone, so that it is read only once."""

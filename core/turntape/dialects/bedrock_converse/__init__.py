@@ -1,0 +1,52 @@
+"""Amazon Bedrock's Converse and ConverseStream."""
+
+from turntape.dialects.base import Route, Side
+from turntape.dialects.bedrock_converse.replies import read_reply
+from turntape.dialects.bedrock_converse.requests import read_message, read_request, write_request
+from turntape.dialects.bedrock_converse.streams import EVENTS, read_stream, write_reply
+from turntape.dialects.shared import bedrock
+from turntape.dialects.shared.bedrock import write_error
+from turntape.dialects.shared.failures import read_error
+from turntape.dialects.shared.reading import dig, objects
+from turntape.jsonvalue import Json, as_object
+
+__all__ = [
+    "read_error",
+    "read_message",
+    "read_reply",
+    "read_request",
+    "read_stream",
+    "write_error",
+    "write_reply",
+    "write_request",
+]
+
+NAME = "bedrock-converse"
+HISTORY_FIELD = "messages"
+DEFAULT_BASE_URL = bedrock.BASE_URL
+BARE_URL = "/model//converse"
+
+
+def read_route(url: str) -> Route | None:
+    model, operation = bedrock.read_path(url)
+    if operation in ("converse", "converse-stream"):
+        return Route(model=model, streamed=operation == "converse-stream")
+    return None
+
+
+def side_of(body: Json) -> Side | None:
+    if isinstance(body, list):
+        return "reply" if as_object(dig(body, 0)).keys() & EVENTS else None
+    fields = as_object(body)
+    if "stopReason" in fields or isinstance(dig(body, "output", "message", "content"), list):
+        return "reply"
+    messages = objects(fields.get("messages"))
+    has_own_fields = fields.keys() & {"inferenceConfig", "toolConfig", "modelId"}
+    is_request = messages and (has_own_fields or has_own_blocks(messages[0]))
+    return "request" if is_request else None
+
+
+def has_own_blocks(message: Json) -> bool:
+    """Only here is a block told by its key, not by a `type`."""
+    block = dig(message, "content", 0)
+    return isinstance(block, dict) and "type" not in block

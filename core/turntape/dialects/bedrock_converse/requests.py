@@ -1,0 +1,131 @@
+"""Converse requests, both ways."""
+
+import re
+
+from msgspec.structs import replace
+
+from turntape.dialects.base import Route, WireRequest
+from turntape.dialects.bedrock_converse.blocks import read_block, write_block
+from turntape.dialects.shared import bedrock
+from turntape.dialects.shared.call_ids import with_call_ids
+from turntape.dialects.shared.reading import (
+    as_number,
+    as_schema,
+    as_stops,
+    as_string,
+    dig,
+    objects,
+    read_content,
+    read_turn_taking_message,
+    rest,
+)
+from turntape.dialects.shared.writing import (
+    extra_of,
+    json_request,
+    merged,
+    present,
+    required_schema,
+    turn_taking_role,
+)
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, parse
+from turntape.model import Message, Request, Settings, ToolDefinition
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")
+# Nova's own API also takes the last two.
+_SETTINGS = ("maxTokens", "temperature", "topP", "stopSequences", "max_new_tokens", "top_p")
+
+
+def read_message(item: Json) -> Message:
+    return read_turn_taking_message(item, read_block)
+
+
+def read_request(route: Route, body: JsonObject) -> Request:
+    config, tool_config = as_object(body.get("inferenceConfig")), as_object(body.get("toolConfig"))
+    unread = {
+        "inferenceConfig": rest(config, *_SETTINGS),
+        "toolConfig": rest(tool_config, "tools", "toolChoice"),
+    }
+    return Request(
+        model=route.model or as_text(body.get("modelId")),
+        system=read_content(body.get("system"), read_block),
+        tools=_read_tools(objects(tool_config.get("tools"))),
+        settings=Settings(
+            max_tokens=as_count(config.get("maxTokens", config.get("max_new_tokens"))),
+            temperature=as_number(config.get("temperature")),
+            top_p=as_number(config.get("topP", config.get("top_p"))),
+            stop=as_stops(config.get("stopSequences")),
+            tool_choice=_read_choice(as_object(tool_config.get("toolChoice"))),
+            extra=rest(body | unread, "modelId", "system"),
+        ),
+        streamed=route.streamed,
+    )
+
+
+def _read_tools(entries: list[JsonObject]) -> tuple[ToolDefinition, ...]:
+    tools: list[ToolDefinition] = []
+    for entry in entries:
+        if isinstance(spec := entry.get("toolSpec"), dict):
+            tools.append(_read_tool(spec))
+        elif "cachePoint" in entry and tools:
+            tools[-1] = replace(tools[-1], extra=extra_of(tools[-1]) | entry)
+        else:
+            name = as_text(dig(entry, "systemTool", "name")) or next(iter(entry), "")
+            tools.append(ToolDefinition(name=name, built_in=True, extra=entry))
+    return tuple(tools)
+
+
+def _read_tool(spec: JsonObject) -> ToolDefinition:
+    schema = dig(spec, "inputSchema", "json")
+    return ToolDefinition(
+        name=as_string(spec.get("name")),
+        description=as_text(spec.get("description")),
+        input_schema=as_schema(parse(schema) if isinstance(schema, str) else schema),
+        extra=rest(spec, "name", "description", "inputSchema"),
+    )
+
+
+def _read_choice(choice: JsonObject) -> str | None:
+    if name := as_text(dig(choice, "tool", "name")):
+        return f"tool:{name}"
+    return next((mode for mode in ("auto", "any") if mode in choice), None)
+
+
+def write_request(request: Request) -> WireRequest:
+    operation = "converse-stream" if request.streamed else "converse"
+    return json_request(bedrock.write_path(request, operation), write_body(request))
+
+
+def write_body(request: Request) -> JsonObject:
+    settings = request.settings
+    tools = [entry for tool in request.tools for entry in _write_tool(tool)]
+    choice = _write_choice(settings.tool_choice) if tools else None
+    body = present(
+        system=[write_block(part) for part in request.system],
+        messages=[
+            {"role": turn_taking_role(message), "content": list(map(write_block, message.parts))}
+            for message in with_call_ids(request.messages, _CALL_ID, unique=True)
+            if message.parts
+        ],
+        inferenceConfig=present(
+            maxTokens=settings.max_tokens,
+            temperature=settings.temperature,
+            topP=settings.top_p,
+            stopSequences=settings.stop,
+        ),
+        toolConfig=present(tools=tools, toolChoice=choice),
+    )
+    return merged(body, settings.extra)
+
+
+def _write_tool(tool: ToolDefinition) -> list[JsonObject]:
+    """The tool's entry, and that of a cache point after it."""
+    entry = extra_of(tool, "cachePoint")
+    if not tool.built_in:
+        spec = present(name=tool.name, description=tool.description)
+        entry = {"toolSpec": spec | {"inputSchema": {"json": required_schema(tool)}} | entry}
+    return list(filter(None, [entry, present(cachePoint=extra_of(tool).get("cachePoint"))]))
+
+
+def _write_choice(choice: str | None) -> JsonObject | None:
+    mode, _, name = (choice or "none").partition(":")
+    return None if mode == "none" else {mode: {"name": name} if name else {}}

@@ -1,0 +1,111 @@
+"""How a stream is cut into events: server-sent events, AWS event streams and JSON arrays."""
+
+import base64
+import json
+import re
+import struct
+import zlib
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from turntape.jsonvalue import Json, as_object, as_text, dump, parse
+
+DONE = "[DONE]"  # the last event of some streams, and not JSON
+
+_SSE_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_FEED_BYTES = 16_384  # botocore copies its whole buffer after every frame
+_STRING_HEADER = 7
+
+
+def read_events(body: bytes) -> list[Json] | None:
+    """The events of a stream, told by content. None: the body is one value.
+
+    An AWS event reads as `{name: payload}`, and a `chunk` as the model's own event inside it.
+    An event that is not JSON is given as text.
+    """
+    if body.startswith(b"\0"):
+        return list(_aws_events(body))
+    body = body.removeprefix(BOM_UTF8).lstrip()
+    if body.startswith(b"["):
+        whole: list[Json] | None = parse(body)
+        return list(_items_of_cut_array(body)) if whole is None else whole
+    return list(_sse_events(body)) if body.startswith(_SSE_FIELDS) else None
+
+
+def sse_event(event: Json, name: str | None = None) -> bytes:
+    data = event if isinstance(event, str) else dump(event)
+    return (f"event: {name}\ndata: {data}\n\n" if name else f"data: {data}\n\n").encode()
+
+
+def aws_frame(headers: Mapping[str, str], payload: Json) -> bytes:
+    """One frame of an AWS event stream. botocore can only decode them."""
+    packed = b"".join(_aws_header(name.encode(), value.encode()) for name, value in headers.items())
+    content = packed + dump(payload).encode()
+    lengths = struct.pack(">II", len(content) + 16, len(packed))
+    return _with_checksum(_with_checksum(lengths) + content)
+
+
+def _aws_header(name: bytes, value: bytes) -> bytes:
+    return bytes([len(name)]) + name + struct.pack(">BH", _STRING_HEADER, len(value)) + value
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + struct.pack(">I", zlib.crc32(data))
+
+
+def _value_or_text(data: bytes) -> Json:
+    value = parse(data)
+    return data.decode(errors="replace") if value is None else value
+
+
+def _sse_events(body: bytes) -> Iterator[Json]:
+    lines: list[bytes] = []
+    name = b""
+    for line in [*body.splitlines(), b""]:
+        if line.startswith(b"event:"):
+            name = line[6:].strip()
+        elif line.startswith(b"data:"):
+            lines.append(line[5:])
+        elif not line.strip():
+            if data := b"\n".join(lines).strip():
+                event = _value_or_text(data)
+                is_unmarked_error = name == b"error" and "error" not in as_object(event)
+                yield {"error": event} if is_unmarked_error else event
+            lines, name = [], b""
+        elif not line.startswith(_SSE_FIELDS):
+            lines.append(line)  # Gemini ends a failed stream with bare JSON
+
+
+def _items_of_cut_array(body: bytes) -> Iterator[Json]:
+    text, end = body.decode(errors="replace"), 1
+    decoder = json.JSONDecoder()
+    while (gap := _BETWEEN_ITEMS.match(text, end)) and gap.end() < len(text):
+        try:
+            _, end = decoder.raw_decode(text, gap.end())
+        except (ValueError, RecursionError):
+            end = len(text)
+        yield _value_or_text(text[gap.end() : end].encode())
+
+
+def _aws_events(body: bytes) -> Iterator[Json]:
+    from botocore.eventstream import EventStreamBuffer, ParserError
+
+    buffer = EventStreamBuffer()
+    with suppress(ParserError, ValueError, KeyError, struct.error):  # a damaged frame ends it
+        for start in range(0, len(body), _FEED_BYTES):
+            buffer.add_data(body[start : start + _FEED_BYTES])
+            for frame in buffer:
+                yield _aws_event(frame.headers, _value_or_text(frame.payload))
+
+
+def _aws_event(headers: Mapping[str, Json], payload: Json) -> Json:
+    if code := headers.get(":exception-type") or headers.get(":error-code"):
+        message = as_object(payload).get("message") or headers.get(":error-message")
+        return {"error": {"code": code, "message": message}}
+    name, fields = headers.get(":event-type"), as_object(payload)
+    if name == "chunk":
+        return _value_or_text(base64.b64decode(as_text(fields.get("bytes")) or ""))
+    fields.pop("p", None)  # padding
+    return {name: payload}

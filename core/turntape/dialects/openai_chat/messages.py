@@ -1,0 +1,161 @@
+"""Chat messages, both ways. A reply's message has the same form as one in the history."""
+
+from collections.abc import Iterator
+
+from turntape.dialects.openai_chat.content import (
+    REFUSAL,
+    THINKING,
+    read_block,
+    write_text_or_blocks,
+)
+from turntape.dialects.shared.openai import custom_call
+from turntape.dialects.shared.reading import (
+    as_string,
+    objects,
+    read_content,
+    rest,
+    role_of,
+    tool_call,
+    unknown_message,
+)
+from turntape.dialects.shared.writing import arguments_text, extra_of, present
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text
+from turntape.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
+
+LEGACY = {"legacy": True}  # as an `extra`: from `functions`, which came before `tools`
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+_READ = ("role", "content", "refusal", "tool_calls", "function_call", "reasoning_details")
+
+
+def read_message(item: Json) -> Message:
+    if not isinstance(item, dict) or "role" not in item:
+        return unknown_message(item)
+    content = read_content(item.get("content"), read_block)
+    if item["role"] in ("tool", "function"):
+        return Message("user", (_read_result(item, content),))
+    others = rest(item, *_READ, *_REASONING_FIELDS) or {}
+    # Such as `annotations`, `audio` and Groq's `executed_tools`.
+    blocks = {name: value for name, value in others.items() if isinstance(value, list | dict)}
+    refusal = as_text(item.get("refusal"))
+    parts = (
+        *_read_reasoning(item),
+        *content,
+        *([Text(refusal, REFUSAL)] if refusal else []),
+        *_read_calls(item),
+        *([Unknown(blocks)] if blocks else []),
+    )
+    return Message(
+        role_of(item), parts, {k: v for k, v in others.items() if v and k not in blocks} or None
+    )
+
+
+def _read_result(item: JsonObject, content: tuple[Part, ...]) -> ToolResult:
+    return ToolResult(
+        call_id=as_text(item.get("tool_call_id")),
+        name=as_text(item.get("name")) if item["role"] == "function" else None,
+        parts=content,
+        extra=LEGACY
+        if item["role"] == "function"
+        else rest(item, "role", "content", "tool_call_id"),
+    )
+
+
+def _read_reasoning(item: JsonObject) -> list[Reasoning]:
+    """OpenRouter's `reasoning_details` repeat the text, with what is needed to send it back."""
+    details = [
+        Reasoning(
+            as_string(each.get("text") or each.get("summary")),
+            {"detail": rest(each, "text", "summary")},
+        )
+        for each in objects(item.get("reasoning_details"))
+    ]
+    field = next((name for name in _REASONING_FIELDS if as_text(item.get(name))), None)
+    if field is None or any(detail.text for detail in details):
+        return details
+    return [Reasoning(item[field], {"field": field} if field == "reasoning" else None), *details]
+
+
+def _read_calls(item: JsonObject) -> Iterator[Part]:
+    for call in as_list(item.get("tool_calls")):
+        match call:
+            case {"function": dict(function)}:
+                extra = rest(call, "id", "type", "index", "function")
+                yield tool_call(
+                    call.get("id"), function.get("name"), function.get("arguments"), extra
+                )
+            case {"custom": dict(custom)}:
+                yield custom_call(call.get("id"), custom, {"type": "custom"})
+            case _:
+                yield Unknown({"tool_calls": [call]})
+    if function := as_object(item.get("function_call")):
+        yield tool_call(None, function.get("name"), function.get("arguments"), LEGACY)
+
+
+def write_messages(message: Message) -> list[JsonObject]:
+    """Each result is a message of its own, and holds only text: its media follow it."""
+    results = message.tool_results
+    others = [part for result in results for part in result.parts if isinstance(part, Media)]
+    parts = (*others, *(part for part in message.parts if not isinstance(part, ToolResult)))
+    written = [_write_result(result) for result in results]
+    if parts or not results:
+        written.append(write_message(Message(message.role, parts, message.extra)))
+    return written
+
+
+def _write_result(result: ToolResult) -> JsonObject:
+    content = write_text_or_blocks(tuple(p for p in result.parts if not isinstance(p, Media)))
+    if result.extra == LEGACY:
+        return {"role": "function", "name": result.name, "content": content}
+    return {"role": "tool", "tool_call_id": result.call_id, "content": content, **extra_of(result)}
+
+
+def write_message(message: Message) -> JsonObject:
+    fields: JsonObject = {}
+    content: list[Part] = []
+    for part in message.parts:
+        match part:
+            case ToolCall() if part.extra == LEGACY:
+                fields["function_call"] = _write_function(part)
+            case ToolCall():
+                fields.setdefault("tool_calls", []).append(_write_call(part))
+            case Reasoning() if part.extra != THINKING:
+                _add_reasoning(fields, part)
+            case Text() if part.extra == REFUSAL:
+                fields["refusal"] = part.text
+            case Unknown(raw=dict(raw)) if "type" not in raw:
+                fields = raw | fields
+            case _:
+                content.append(part)
+    needs_content = content or not fields.keys() & {"tool_calls", "function_call", "refusal"}
+    written = write_text_or_blocks(tuple(content)) if needs_content else None
+    return {"role": message.role, "content": written, **fields, **extra_of(message)}
+
+
+def _add_reasoning(fields: JsonObject, part: Reasoning) -> None:
+    extra = extra_of(part)
+    if "detail" in extra:
+        detail = as_object(extra["detail"])
+        name = "summary" if detail.get("type") == "reasoning.summary" else "text"
+        fields.setdefault("reasoning_details", []).append(
+            detail | present(**{name: part.text or None})
+        )
+    if part.text:
+        field = "reasoning" if extra else "reasoning_content"
+        fields[field] = fields.get(field, "") + part.text
+
+
+def _write_call(call: ToolCall) -> JsonObject:
+    if extra_of(call).get("type") == "custom":
+        custom = {"name": call.name, "input": call.arguments}
+        return {"id": call.call_id, "type": "custom", "custom": custom}
+    return {
+        "id": call.call_id,
+        "type": "function",
+        "function": _write_function(call),
+        **extra_of(call),
+    }
+
+
+def _write_function(call: ToolCall) -> JsonObject:
+    return {"name": call.name, "arguments": arguments_text(call)}

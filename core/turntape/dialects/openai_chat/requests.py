@@ -1,0 +1,95 @@
+"""Chat requests, both ways."""
+
+import re
+
+from turntape.dialects.base import Route, WireRequest
+from turntape.dialects.openai_chat.messages import LEGACY, write_messages
+from turntape.dialects.shared import openai, operations
+from turntape.dialects.shared.call_ids import ANY_ID, with_call_ids
+from turntape.dialects.shared.reading import as_number, as_stops, objects, pick, rest
+from turntape.dialects.shared.writing import extra_of, json_request, merged, present, written_tools
+from turntape.jsonvalue import JsonObject, as_count, as_text
+from turntape.model import Message, Request, Settings, ToolDefinition
+
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
+_OPENAI_CALL_ID = re.compile(r".{1,40}")
+_NEWER_LIMIT = "max_completion_tokens"  # OpenAI's reasoning models refuse `max_tokens`
+_LIMIT_FIELD = "max_tokens_field"  # in `extra`, when the name is not the model's usual one
+_READ = ("model", "stream", "tools", "functions", "max_tokens", "temperature", "top_p", "stop")
+
+
+def read_request(route: Route, body: JsonObject) -> Request:
+    if route.operation:
+        return operations.read_request(route, body)
+    model = as_text(body.get("model")) or route.model
+    choice = openai.read_choice(body.get("tool_choice"))
+    limit = _NEWER_LIMIT if body.get(_NEWER_LIMIT) else "max_tokens"
+    is_unusual = body.get(limit) and limit != _usual_limit_field(model)
+    unread = body | {_LIMIT_FIELD: limit if is_unusual else None}
+    functions = [openai.read_function(each, LEGACY) for each in objects(body.get("functions"))]
+    return Request(
+        model=model,
+        tools=(*map(_read_tool, objects(body.get("tools"))), *functions),
+        settings=Settings(
+            max_tokens=as_count(body.get(limit)),
+            temperature=as_number(body.get("temperature")),
+            top_p=as_number(body.get("top_p")),
+            stop=as_stops(body.get("stop")),
+            tool_choice=choice,
+            extra=rest(unread, *_READ, _NEWER_LIMIT, *(["tool_choice"] if choice else [])),
+        ),
+        streamed=route.streamed or body.get("stream") is True,
+    )
+
+
+def _usual_limit_field(model: str | None) -> str:
+    is_reasoning = re.match(r"gpt-[5-9]|o\d", model or "")
+    return _NEWER_LIMIT if is_reasoning else "max_tokens"
+
+
+def _read_tool(entry: JsonObject) -> ToolDefinition:
+    if isinstance(function := entry.get("function"), dict):
+        return openai.read_function(function, pick(entry, "cache_control"))
+    return openai.read_built_in(entry)
+
+
+def write_request(request: Request) -> WireRequest:
+    operation = operations.operation_of(request)
+    body = operations.write_body(request) if operation else write_body(request)
+    if not request.streamed:
+        body.pop("stream_options", None)
+    call = present(model=request.model, stream=request.streamed or None)
+    return json_request(f"/{operation or 'chat/completions'}", call | body)
+
+
+def write_body(request: Request) -> JsonObject:
+    """All but the model and the wish for a stream, which Bedrock takes in the path."""
+    settings, extra = request.settings, dict(request.settings.extra or {})
+    limit = str(extra.pop(_LIMIT_FIELD, _usual_limit_field(request.model)))
+    valid_id = _OPENAI_CALL_ID if _OPENAI_MODEL.match(request.model or "") else ANY_ID
+    system = [Message("system", request.system)] if request.system else []
+    messages = system + with_call_ids(request.messages, valid_id)
+    entries = written_tools(request, _write_tool)
+    choice = openai.write_choice(settings.tool_choice)
+    body = present(
+        messages=[written for message in messages for written in write_messages(message)],
+        tools=[entry for entry in entries if "type" in entry],
+        functions=[entry for entry in entries if "type" not in entry],
+        tool_choice={"type": "function", "function": choice}
+        if isinstance(choice, dict)
+        else choice,
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        stop=settings.stop,
+        **{limit: settings.max_tokens},
+    )
+    return merged(body, extra)
+
+
+def _write_tool(tool: ToolDefinition) -> JsonObject:
+    function = present(name=tool.name, description=tool.description)
+    function |= {} if tool.input_schema is None else {"parameters": tool.input_schema}
+    function |= extra_of(tool, "cache_control", *LEGACY)
+    if extra_of(tool).keys() & LEGACY:
+        return function
+    return {"type": "function", "function": function, **pick(extra_of(tool), "cache_control")}

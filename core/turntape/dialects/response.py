@@ -1,0 +1,56 @@
+"""From an HTTP response to a reply: framing, errors and unknown bodies, for every dialect."""
+
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from turntape.dialects.base import Dialect
+from turntape.dialects.framing import read_events
+from turntape.dialects.shared import bedrock
+from turntape.dialects.shared.failures import failure_in
+from turntape.dialects.shared.reading import verbatim
+from turntape.jsonvalue import Json, parse
+from turntape.model import Reply, Unknown
+
+
+def read_response(
+    dialect: Dialect, status: int | None, headers: Mapping[str, str], body: bytes
+) -> Reply:
+    """The reply in a response, whatever its bytes are. A log has no `status`."""
+    events = read_events(body)
+    value = parse(body.removeprefix(BOM_UTF8)) if events is None else events
+    if status is not None and status >= 300:
+        stated = _text(body) if value is None else events[0] if events else value
+        return Reply(error=dialect.read_error(status, headers, stated))
+    if value is None:
+        return _read_other_bytes(body)
+    reply = _read_body(dialect, value) if events is None else _read_stream(dialect, events)
+    if value and not (reply.parts or reply.error or dialect.side_of(value) == "reply"):
+        reply = verbatim(value, reply)
+    is_bedrock = dialect.DEFAULT_BASE_URL == bedrock.BASE_URL
+    return bedrock.with_header_counts(reply, headers) if headers and is_bedrock else reply
+
+
+def _read_body(dialect: Dialect, body: Json) -> Reply:
+    reply = dialect.read_reply(body)
+    failure = failure_in(body)
+    return replace(reply, error=failure) if failure else reply
+
+
+def _read_stream(dialect: Dialect, events: list[Json]) -> Reply:
+    reply = dialect.read_stream(events)
+    if failure := next(filter(None, map(failure_in, events)), reply.error):
+        return replace(reply, error=failure, incomplete=False)
+    has_broken_event = any(isinstance(event, str) and event.startswith("{") for event in events)
+    return replace(reply, incomplete=True) if has_broken_event else reply
+
+
+def _read_other_bytes(body: bytes) -> Reply:
+    text = _text(body)
+    was_cut = not text or text.startswith("{")
+    return Reply(parts=(Unknown(text),) if text else (), incomplete=was_cut)
+
+
+def _text(body: bytes) -> str:
+    return body.decode(errors="replace").strip()

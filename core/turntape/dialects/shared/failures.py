@@ -1,0 +1,61 @@
+"""Errors, which providers word in nearly the same way."""
+
+import re
+from collections.abc import Mapping
+
+from turntape.dialects.shared.reading import as_string, pick
+from turntape.jsonvalue import Json, as_object, as_text, dump
+from turntape.model import Failure
+
+_LONGEST_MESSAGE = 4000  # a gateway may answer with a whole web page
+_RATE_LIMIT = re.compile(r"429|throttl|rate_?limit|exhausted|toomany", re.IGNORECASE)
+
+
+def read_error(status: int, headers: Mapping[str, str], body: Json) -> Failure:
+    """The provider's code and message. Without a code, the status stands for it."""
+    failure = _read_failure(as_object(body).get("error") or body, str(status))
+    aws_code = headers.get("x-amzn-errortype", "").partition(":")[0]
+    return Failure(code=aws_code, message=failure.message) if aws_code.isalnum() else failure
+
+
+def failure_in(event: Json) -> Failure | None:
+    """The error in a body or a stream event that came under status 200."""
+    if not isinstance(event, dict):
+        return None
+    if error := event.get("error"):
+        return _read_failure(error, "error")
+    if event.get("type") == "error":
+        return _read_failure(event, "error")
+    if len(event) == 1 and (name := str(*event)).endswith("Exception"):  # as boto3 shows one
+        return _read_failure(event[name], name)
+    return None
+
+
+def status_for(failure: Failure) -> int:
+    """A status for an error that was recorded without one of its own."""
+    return 429 if _RATE_LIMIT.search(failure.code) else 500
+
+
+def _read_failure(error: Json, default_code: str) -> Failure:
+    if not isinstance(error, dict):
+        return Failure(code=default_code, message=_shortened(error))
+    number = error.get("code")
+    code = (
+        as_text(error.get("status"))
+        or (str(number) if isinstance(number, int | str) else "")
+        or as_text(error.get("type"))
+        or as_string(error.get("__type")).rpartition("#")[2]
+    )
+    message = error.get("message") or error.get("Message") or error.get("detail")
+    # Which quota ran out, and how long to wait, may be said nowhere else.
+    if details := pick(error, "details", "metadata"):
+        message = f"{as_string(message)} {dump(details)}".lstrip()
+    return Failure(
+        code=code or default_code, message=_shortened(message if code or message else error)
+    )
+
+
+def _shortened(message: Json) -> str | None:
+    if not message:
+        return None
+    return (message if isinstance(message, str) else dump(message))[:_LONGEST_MESSAGE]

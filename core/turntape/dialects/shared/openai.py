@@ -1,0 +1,109 @@
+"""What OpenAI's APIs share: path prefixes, counts, tool entries and errors."""
+
+import re
+
+from turntape.dialects.base import WireReply
+from turntape.dialects.shared.reading import as_schema, as_string, dig, rest
+from turntape.dialects.shared.writing import json_reply, present, total_tokens
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.model import Failure, ToolCall, ToolDefinition, Usage
+
+BASE_URL = "https://api.openai.com/v1"
+# What stands before a common word such as "responses" when the URL is a model API's.
+API_ROOT = r"(?:^|/v\d\w*|/[\w-]*(?:openai|codex|serving-endpoints)[\w-]*|/deployments/[^/]+)/+"
+
+_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+_MODES = {"auto": "auto", "none": "none", "required": "any"}
+
+
+def deployment_in(path: str) -> str | None:
+    """Azure names the model in the path."""
+    found = _DEPLOYMENT.search(path)
+    return found[1] if found else None
+
+
+def read_usage(usage: Json) -> Usage:
+    """Counts under any of the names that OpenAI and compatible servers give them."""
+    fields = as_object(usage)
+    details = as_object(fields.get("prompt_tokens_details") or fields.get("input_tokens_details"))
+    prompt = _first_count(fields, "prompt_tokens", "input_tokens")
+    output = _first_count(fields, "completion_tokens", "output_tokens")
+    reasoning = as_count(dig(fields, "completion_tokens_details", "reasoning_tokens"))
+    if prompt and reasoning and fields.get("total_tokens") == prompt + (output or 0) + reasoning:
+        output = (output or 0) + reasoning  # this server counts reasoning apart
+    cache = fields | present(**details)
+    return Usage(
+        input_tokens=prompt,
+        cache_read_tokens=_first_count(
+            cache,
+            "cached_tokens",
+            "prompt_cache_hit_tokens",
+            "cache_read_input_tokens",
+            "num_cached_tokens",
+        ),
+        cache_write_tokens=_first_count(cache, "cache_write_tokens", "cache_creation_input_tokens"),
+        output_tokens=output,
+    )
+
+
+def _first_count(fields: JsonObject, *names: str) -> int | None:
+    counts = (as_count(fields.get(name)) for name in names)
+    return next((count for count in counts if count is not None), None)
+
+
+def write_usage(usage: Usage, prompt: str, output: str) -> JsonObject | None:
+    """The counts, under the two names that this API gives them."""
+    if usage == Usage():
+        return None
+    cache = present(
+        cached_tokens=usage.cache_read_tokens, cache_write_tokens=usage.cache_write_tokens
+    )
+    counts = {prompt: usage.input_tokens, output: usage.output_tokens, f"{prompt}_details": cache}
+    return present(**counts, total_tokens=total_tokens(usage))
+
+
+def read_function(function: JsonObject, extra: JsonObject | None = None) -> ToolDefinition:
+    return ToolDefinition(
+        name=as_string(function.get("name")),
+        description=as_text(function.get("description")),
+        input_schema=as_schema(function.get("parameters")),
+        extra=rest(function | (extra or {}), "type", "name", "description", "parameters"),
+    )
+
+
+def read_built_in(entry: JsonObject) -> ToolDefinition:
+    name = as_text(entry.get("name") or dig(entry, "custom", "name")) or as_string(
+        entry.get("type")
+    )
+    return ToolDefinition(name=name, built_in=True, extra=entry)
+
+
+def custom_call(call_id: Json, custom: JsonObject, extra: JsonObject | None) -> ToolCall:
+    """A custom tool takes free text, not JSON."""
+    name = as_string(custom.get("name"))
+    return ToolCall(call_id=as_text(call_id), name=name, arguments=custom.get("input"), extra=extra)
+
+
+def read_choice(choice: Json) -> str | None:
+    """None also for a choice with no neutral form."""
+    match choice:
+        case {"type": "function", "function": {"name": str(name)}} | {
+            "type": "function",
+            "name": str(name),
+        }:
+            return f"tool:{name}"
+    return _MODES.get(as_string(choice))
+
+
+def write_choice(choice: str | None) -> Json:
+    mode, _, name = (choice or "").partition(":")
+    return {"name": name} if name else "required" if mode == "any" else mode or None
+
+
+def error_body(failure: Failure) -> JsonObject:
+    code = failure.code
+    return {"error": {"message": failure.message or "", "type": code, "param": None, "code": code}}
+
+
+def write_error(status: int, failure: Failure) -> WireReply:
+    return json_reply(error_body(failure), status)

@@ -1,0 +1,172 @@
+"""Small steps that every reader takes."""
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse
+from turntape.model import (
+    CachePoint,
+    Message,
+    Part,
+    Reply,
+    Role,
+    Text,
+    ToolCall,
+    Unknown,
+    Usage,
+    text_of,
+)
+
+VERBATIM = {"verbatim": True}  # as a reply's `extra`: its one part is the whole body
+
+_SNAKE_JOINT = re.compile(r"(?<=[a-z0-9])_([a-z])")
+_ROLES: dict[str, Role] = {
+    "assistant": "assistant",
+    "model": "assistant",
+    "system": "system",
+    "developer": "system",
+}
+
+
+def path_of(url: str) -> str:
+    """What follows the host, without the query or a final slash."""
+    address = url.partition("?")[0].partition("#")[0]
+    _, is_absolute, after_scheme = address.partition("://")
+    return ("/" + after_scheme.partition("/")[2] if is_absolute else address).rstrip("/")
+
+
+def dig(value: Json, *path: str | int) -> Json:
+    """The value at a path of keys and positions, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def rest(fields: JsonObject, *known: str) -> JsonObject | None:
+    """The fields that are not `known` and say something: what an `extra` holds."""
+    others = {
+        name: value
+        for name, value in fields.items()
+        if name not in known and value is not None and value != []
+    }
+    return others or None
+
+
+def pick(fields: JsonObject, *names: str) -> JsonObject:
+    return {name: fields[name] for name in names if fields.get(name)}
+
+
+def camel(value: Json) -> JsonObject:
+    """An object with its own keys in camelCase. Values may be the user's, so they stay."""
+    return {
+        _SNAKE_JOINT.sub(lambda joint: joint[1].upper(), name): field
+        for name, field in as_object(value).items()
+    }
+
+
+def objects(value: Json) -> list[JsonObject]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def as_string(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_number(value: Json) -> float | None:
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def as_schema(value: Json) -> JsonObject | None:
+    return value if isinstance(value, dict) else None
+
+
+def as_stops(value: Json) -> tuple[str, ...]:
+    return tuple(filter(as_text, value if isinstance(value, list) else [value]))
+
+
+def role_of(item: JsonObject) -> Role:
+    return _ROLES.get(as_string(item.get("role")), "user")
+
+
+def unknown_message(item: Json) -> Message:
+    return Message("user", (Unknown(item),))
+
+
+def read_turn_taking_message(item: Json, read_block: Callable[[JsonObject], Part]) -> Message:
+    """A message of an API in which only some models take a system message in the history."""
+    if not isinstance(item, dict) or "content" not in item:
+        return unknown_message(item)
+    role = role_of(item)
+    extra = {"role": "system"} if role == "system" else None  # this model took one
+    return Message(role, read_content(item["content"], read_block), extra)
+
+
+def read_content(content: Json, read_block: Callable[[JsonObject], Part]) -> tuple[Part, ...]:
+    """A string or a list of blocks. A block's `cache_control` becomes a part after it."""
+    parts: list[Part] = []
+    for block in content if isinstance(content, list) else [content]:
+        if not isinstance(block, dict):
+            if block:
+                parts.append(Text(block) if isinstance(block, str) else Unknown(block))
+        elif isinstance(control := block.get("cache_control"), dict):
+            bare = {name: value for name, value in block.items() if name != "cache_control"}
+            parts += read_block(bare), CachePoint(rest(control, "type"))
+        elif not _is_blank(part := read_block(block)):
+            parts.append(part)
+    return tuple(parts)
+
+
+def _is_blank(part: Part) -> bool:
+    return type(part) is Text and not part.text and not part.extra
+
+
+def join_text(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Make one part of each run of plain text."""
+    joined: list[Part] = []
+    for is_plain, run in groupby(parts, lambda part: isinstance(part, Text) and not part.extra):
+        members = list(run)
+        joined += [Text(text_of(members))] if is_plain else members
+    return tuple(joined)
+
+
+def tool_call(call_id: Json, name: Json, arguments: Json, extra: JsonObject | None) -> ToolCall:
+    """A call whose arguments are a value, or JSON in a string. No arguments means `{}`."""
+    malformed = False
+    if isinstance(arguments, str):
+        value = parse(arguments.strip() or "{}")
+        malformed = value is None and arguments.strip() != "null"
+        arguments = arguments if malformed else value
+    elif arguments is None:
+        arguments = {}
+    return ToolCall(
+        call_id=as_text(call_id),
+        name=as_string(name),
+        arguments=arguments,
+        malformed=malformed,
+        extra=extra,
+    )
+
+
+def usage_with_cache_apart(
+    uncached: int | None, read: int | None, written: int | None, output: int | None
+) -> Usage:
+    """Counts from a provider whose input figure leaves out cache reads and writes."""
+    return Usage(
+        input_tokens=None if uncached is None else uncached + (read or 0) + (written or 0),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=output,
+    )
+
+
+def verbatim(body: Json, reply: Reply) -> Reply:
+    """Keep a body of unknown shape, such as embeddings, whole. `reply` has its counts."""
+    return replace(reply, parts=(Unknown(body),), incomplete=False, extra=VERBATIM)
