@@ -26,17 +26,17 @@ _COLOURS: dict[RowKind, str] = {
 _MARKS: dict[RowKind, str] = {"retry": "↻ ", "branch": "↳ ", "note": "· ", "finding": "! "}
 
 
-def draw_header(width: int) -> Text:
+def draw_header(width: int, *, legend: bool = True) -> Text:
     """The names of the lanes, and the key to the bars."""
     line = Text()
     for lane, name in enumerate(LANES):
         line.pad_right(max(_column(lane, width) - len(name) // 2, 0) - len(line))
         line.append(name, "bold")
     line.pad_right(max(_indent(width) - len(line), 1))
-    legend = charts.legend()
-    if len(line) + len(legend) > width:
-        legend = Text(" ").join(legend.split("  "))
-    return _cut(line + legend, width)
+    keys = charts.legend() if legend else Text()
+    if len(line) + len(keys) > width:
+        keys = Text(" ").join(keys.split("  "))
+    return _cut(line + keys, width)
 
 
 def draw_row(row: Row, width: int) -> Text:

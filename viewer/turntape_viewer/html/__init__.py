@@ -1,0 +1,54 @@
+"""Conversations as one HTML file. It has no script, and loads nothing."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jinja2
+
+from turntape import tokens
+from turntape.analysis.growth import SEGMENTS, measure_growth
+from turntape.display import one_line
+from turntape.model import Conversation
+from turntape.tokens import Estimator
+from turntape_viewer.html.charts import charts_of, segments
+from turntape_viewer.html.details import detail_of, item_detail
+from turntape_viewer.text import spending
+from turntape_viewer.text.sequence import ARROWS, LANES, sequence_rows
+
+_LISTED_ITEMS = 40
+
+
+def page(conversations: Iterable[Conversation], title: str) -> Iterator[str]:
+    """The page in pieces, so that only one conversation is held at a time."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    estimator = tokens.estimator()
+    return templates.get_template("page.html").generate(
+        title=one_line(title),
+        conversations=(_section(each, estimator) for each in conversations),
+        arrows=ARROWS,
+        lanes=LANES,
+        segment_names=SEGMENTS,
+        segments=segments,
+        detail_of=detail_of,
+        item_detail=item_detail,
+        spending=spending,
+    )
+
+
+def _section(conversation: Conversation, estimator: Estimator) -> dict[str, Any]:
+    growth = measure_growth(conversation, estimator)
+    return {
+        "conversation": conversation,
+        "title": one_line(conversation.title) or conversation.id,
+        "growth": growth,
+        "rows": sequence_rows(conversation, growth),
+        "charts": charts_of(growth),
+        "largest": growth.items[:_LISTED_ITEMS],
+        "unlisted": len(growth.items[_LISTED_ITEMS:]),
+    }

@@ -1,0 +1,30 @@
+"""One whole conversation, as `show` prints it."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from turntape.analysis.growth import Growth
+from turntape.display import one_line
+from turntape.model import Conversation
+from turntape_viewer.text import spending
+from turntape_viewer.text.sequence import Note, draw_header, draw_wrapped, sequence_rows
+
+_MOST_LINES = 4  # of one message
+
+
+def draw_conversation(
+    conversation: Conversation, growth: Growth, width: int, notes: Iterable[Note] = ()
+) -> Iterator[Text]:
+    if conversation.title:
+        yield Text(one_line(conversation.title), "bold")
+    if conversation.round_trips:
+        yield Text(spending.identity(conversation), "dim")
+        yield Text(spending.totals(growth))
+    yield Text()
+    yield draw_header(width, legend=bool(conversation.round_trips))
+    for row in sequence_rows(conversation, growth, notes):
+        yield from draw_wrapped(row, width, _MOST_LINES)
+    if growth.split.total:
+        yield Text()
+        yield from spending.draw_spending(growth, width)

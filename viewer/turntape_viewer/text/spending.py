@@ -1,0 +1,127 @@
+"""Where a conversation's tokens went, in figures and sentences."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from turntape import prices, tokens
+from turntape.analysis.growth import SEGMENTS, Growth, Item, ItemKind
+from turntape.display import one_line, plural
+from turntape.model import Conversation
+from turntape_viewer.text import charts
+from turntape_viewer.text.sequence.figures import joined
+
+KIND_NAMES: dict[ItemKind, str] = {
+    "system": "system",
+    "tool": "tool",
+    "user": "user",
+    "assistant": "reply",
+    "call": "call",
+    "result": "result",
+    "unseen": "tools",
+}
+ITEM_HEADINGS = ("tokens", "sent", "total", "cost")
+
+_LISTED_ITEMS = 8
+_WIDEST_TABLE = 120
+
+
+def identity(conversation: Conversation) -> str:
+    """Its id, models and start."""
+    trips = conversation.round_trips
+    models = dict.fromkeys(trip.model for trip in trips if trip.model)
+    started = trips[0].started if trips else None
+    return joined(
+        conversation.id,
+        one_line(", ".join(models)),
+        started and f"{started:%Y-%m-%d %H:%M:%S %Z}",
+    )
+
+
+def totals(growth: Growth) -> str:
+    trips = [each.trip for each in growth.trips]
+    used = sum(turn.total or 0 for turn in growth.turns)
+    estimated = any(turn.estimated for turn in growth.turns)
+    amount = f"{'~' * estimated}{used:,} tokens"
+    if not estimated:
+        written = sum(trip.usage.output_tokens or 0 for trip in trips)
+        amount += f" ({used - written:,} in, {written:,} out)"
+    errors = sum(trip.error is not None for trip in trips)
+    costs = [prices.trip_cost(each.trip) for each in growth.trips if each.counts]
+    known = [cost for cost in costs if cost is not None]
+    return joined(
+        plural(len({turn.turn.number for turn in growth.turns}), "turn"),
+        plural(len(trips), "round trip"),
+        plural(errors, "error") if errors else None,
+        amount if used else None,
+        ("at least " * (len(known) < len(costs)) + prices.dollars(sum(known))) if known else None,
+    )
+
+
+def shares(growth: Growth) -> dict[str, str]:
+    """Each segment's part of all the input."""
+    split = growth.split
+    return {
+        name: f"~{size / max(split.total, 1):.0%}" if size else "0%"
+        for name, size in zip(SEGMENTS, split.sizes, strict=True)
+    }
+
+
+def item_figures(item: Item) -> tuple[str, ...]:
+    """In the order of `ITEM_HEADINGS`."""
+    cost = prices.dollars(item.cost)
+    return (
+        f"~{item.tokens:,}",
+        f"{item.sends:,}×",
+        f"~{item.total_tokens:,}",
+        f"~{cost}" if cost.startswith("$") else cost,
+    )
+
+
+def escape_note(growth: Growth) -> str | None:
+    if not (spent := growth.escape_tokens):
+        return None
+    return f"Text written as \\uXXXX cost ~{spent:,} tokens more than plain UTF-8 would."
+
+
+def estimate_note(growth: Growth) -> str:
+    if growth.estimator == tokens.BYTES:
+        return "~ is an estimate from UTF-8 bytes. `turntape vocabulary` switches to tiktoken."
+    return f"~ is an estimate from tiktoken's {growth.estimator} vocabulary."
+
+
+def draw_spending(growth: Growth, width: int) -> Iterator[Text]:
+    """The whole input as one bar, then the things that took most of it."""
+    width = min(width, _WIDEST_TABLE)
+    yield Text("Where the input tokens went", "bold")
+    yield charts.bar(growth.split, growth.split.total, width)
+    yield Text("   ").join(
+        Text.assemble((charts.GLYPHS[name], charts.STYLES[name]), f" {name} {share}")
+        for name, share in shares(growth).items()
+    )
+    yield Text()
+    yield from _item_table(growth.items, width)
+    yield Text()
+    if escapes := escape_note(growth):
+        yield Text(escapes, "yellow")
+    yield Text(estimate_note(growth), "dim")
+
+
+def _item_table(items: tuple[Item, ...], width: int) -> Iterator[Text]:
+    listed, others = items[:_LISTED_ITEMS], items[_LISTED_ITEMS:]
+    table = [ITEM_HEADINGS, *map(item_figures, listed)]
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    heading, *lines = (
+        "".join(f"  {column[index]:>{max(map(len, column))}}" for column in columns)
+        for index in range(len(table))
+    )
+    room = max(width - cell_len(heading), 12)
+    yield Text(f"{'Largest, over all resends':<{room}}{heading}", "dim")
+    for item, line in zip(listed, lines, strict=True):
+        name = Text.assemble((f"{KIND_NAMES[item.kind]:<7}", "dim"), item.label)
+        name.truncate(room, overflow="ellipsis", pad=True)
+        yield name.append(line)
+    if others:
+        rest = sum(item.total_tokens for item in others)
+        yield Text(f"and {len(others):,} more, with ~{rest:,} tokens in all", "dim")
