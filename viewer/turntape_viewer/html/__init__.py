@@ -1,6 +1,7 @@
 """Conversations as one HTML file. It has no script, and loads nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -18,8 +19,8 @@ from turntape_viewer.text.sequence import ARROWS, LANES, sequence_rows
 _LISTED_ITEMS = 40
 
 
-def page(conversations: Iterable[Conversation], title: str) -> Iterator[str]:
-    """The page in pieces, so that only one conversation is held at a time."""
+def page(conversations: Iterator[Conversation]) -> Iterator[str]:
+    """The page for one conversation or more, in pieces, so that only one is held at a time."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -28,9 +29,10 @@ def page(conversations: Iterable[Conversation], title: str) -> Iterator[str]:
         lstrip_blocks=True,
     )
     estimator = tokens.estimator()
+    first = next(conversations)
     return templates.get_template("page.html").generate(
-        title=one_line(title),
-        conversations=(_section(each, estimator) for each in conversations),
+        title=one_line(first.title) or first.id,
+        conversations=(_section(each, estimator) for each in chain([first], conversations)),
         arrows=ARROWS,
         lanes=LANES,
         segment_names=SEGMENTS,

@@ -1,0 +1,78 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from turntape.cli.output import console, print_json_lines, warn
+from turntape.cli.reading import Reading, conversation_option, json_option, reading_options
+
+if TYPE_CHECKING:
+    from turntape.analysis.growth import Growth, TripGrowth
+    from turntape.jsonvalue import JsonObject
+    from turntape.model import Conversation
+
+
+@click.command("show")
+@conversation_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "mermaid"], case_sensitive=False),
+    default="text",
+    help="Draw in the terminal, or as a Mermaid diagram.",
+)
+@json_option
+@reading_options
+def command(reading: Reading, conversation_id: str | None, form: str, as_json: bool) -> None:
+    """Draw a conversation as a sequence, with its token growth.
+
+    Each request has a bar of its input tokens, split into system prompt, tool definitions,
+    history and what is new. Totals are the provider's own; a figure with ~ is an estimate.
+    """
+    from turntape.analysis.growth import measure_growth
+    from turntape.cli.picking import picked_conversation
+
+    if as_json and form != "text":
+        raise click.UsageError("Give --json or --format, not both.")
+    with reading.open() as store:
+        conversation = picked_conversation(store, conversation_id, reading.filters)
+    growth = measure_growth(conversation, priced=form == "text" and not as_json)
+    if as_json:
+        print_json_lines(map(_row, growth.trips))
+    elif form == "mermaid":
+        _print_mermaid(conversation, growth)
+    else:
+        _print_text(conversation, growth)
+
+
+def _row(growth: "TripGrowth") -> "JsonObject":
+    from msgspec.structs import asdict
+
+    from turntape.rows import trip_row
+
+    split = growth.split and asdict(growth.split)
+    return trip_row(growth.trip) | {
+        "growth": None if growth.estimated else split,
+        "estimated_growth": split if growth.estimated else None,
+        "cache_break": growth.cache_break and asdict(growth.cache_break),
+    }
+
+
+def _print_mermaid(conversation: "Conversation", growth: "Growth") -> None:
+    from turntape_viewer import mermaid
+    from turntape_viewer.text.sequence import sequence_rows
+
+    diagram = mermaid.diagram(sequence_rows(conversation, growth))
+    click.echo(diagram)
+    if len(diagram) > mermaid.LONGEST_DRAWN:
+        warn(
+            f"Mermaid draws {mermaid.LONGEST_DRAWN:,} characters by default, and this diagram has "
+            f"{len(diagram):,}. Raise its maxTextSize, or use `turntape export --format html`."
+        )
+
+
+def _print_text(conversation: "Conversation", growth: "Growth") -> None:
+    from turntape_viewer.text.conversation import draw_conversation
+
+    screen = console()
+    for line in draw_conversation(conversation, growth, screen.width):
+        screen.print(line)

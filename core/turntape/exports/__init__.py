@@ -1,0 +1,1 @@
+"""Round trips, tool calls and conversations as tables, files and traces."""

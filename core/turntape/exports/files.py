@@ -1,0 +1,94 @@
+"""Write a table's rows as JSON Lines, CSV or Parquet, a few at a time."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, BinaryIO
+
+from turntape.display import visible
+from turntape.exports.tables import ColumnType, Table
+from turntape.jsonvalue import Json, JsonObject, dump
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_ROW_GROUP_CHARACTERS = 16_000_000
+
+
+def flat(table: Table, row: JsonObject) -> list[Json]:
+    """A row's values in order, with JSON as its text, where numbers of any size stay exact."""
+    return [
+        dump(row[name]) if kind == "json" else row[name] for name, kind in table.columns.items()
+    ]
+
+
+def write_jsonl(table: Table, rows: Iterable[JsonObject], output: BinaryIO) -> None:
+    for row in rows:
+        line = dump({name: row[name] for name in table.columns})
+        output.write(visible(line).encode() + b"\n")
+
+
+def write_csv(table: Table, rows: Iterable[JsonObject], output: BinaryIO) -> None:
+    writer = csv.writer(codecs.getwriter("utf-8")(output))
+    writer.writerow(table.columns)
+    writer.writerows(map(_cell, flat(table, row)) for row in rows)
+
+
+def write_parquet(table: Table, rows: Iterable[JsonObject], output: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(output, arrow_schema(table), compression="zstd") as writer:
+        for group in _row_groups(flat(table, row) for row in rows):
+            writer.write_table(arrow_table(table, group))
+
+
+def arrow_schema(table: Table) -> "pyarrow.Schema":
+    import pyarrow as pa
+
+    types: dict[ColumnType, pyarrow.DataType] = {
+        "integer": pa.int64(),
+        "real": pa.float64(),
+        "boolean": pa.bool_(),
+        "time": pa.timestamp("us", "UTC"),
+    }
+    return pa.schema([(name, types.get(kind, pa.string())) for name, kind in table.columns.items()])
+
+
+def arrow_table(table: Table, flat_rows: list[list[Json]]) -> "pyarrow.Table":
+    import pyarrow as pa
+
+    columns = [
+        [
+            row[at] and datetime.fromisoformat(row[at]) if kind == "time" else row[at]
+            for row in flat_rows
+        ]
+        for at, kind in enumerate(table.columns.values())
+    ]
+    return pa.table(columns, schema=arrow_schema(table))
+
+
+def _cell(value: Json) -> Json:
+    """A spreadsheet shows text that starts with an apostrophe, instead of running it."""
+    if isinstance(value, bool):
+        return dump(value)
+    if isinstance(value, str):
+        return visible(f"'{value}" if _FORMULA.match(value) else value)
+    return value
+
+
+def _row_groups(rows: Iterable[list[Json]]) -> Iterator[list[list[Json]]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += sum(len(value) if isinstance(value, str) else 8 for value in row)
+        if size > _ROW_GROUP_CHARACTERS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+WRITERS = {"jsonl": write_jsonl, "csv": write_csv, "parquet": write_parquet}

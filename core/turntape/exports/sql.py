@@ -1,0 +1,129 @@
+"""Read-only SQL over the public tables."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from turntape import prices
+from turntape.errors import TurntapeError
+from turntape.exports.files import flat
+from turntape.exports.selection import Selection
+from turntape.exports.tables import TABLES, TOOL_CALLS
+from turntape.filters import NO_FILTERS, Filters
+from turntape.jsonvalue import Json, JsonObject, dump
+from turntape.model import Usage
+from turntape.rows import trip_row
+from turntape.store import Store, views
+from turntape.store.database import from_microseconds
+
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+_STEPS_BETWEEN_SIGNALS = 100_000
+
+
+class Result(NamedTuple):
+    names: list[str]
+    rows: Iterator[tuple[Json, ...]]
+
+
+@contextmanager
+def run_query(store: Store, query: str, filters: Filters = NO_FILTERS) -> Iterator[Result]:
+    with closing(sqlite3.connect("", uri=True)) as connection:
+        _prepare(connection, store, filters)
+        guard = _Guard()
+        try:
+            connection.set_authorizer(guard)
+            connection.execute(query if _explains(query) else f"EXPLAIN {query}").close()
+            if TOOL_CALLS.name in guard.tables_read:  # Only now is it worth reading every body.
+                connection.set_authorizer(None)
+                _fill_tool_calls(connection, Selection(store, filters))
+                connection.set_authorizer(guard)
+            # Python sees Ctrl-C only while it runs some code of its own.
+            connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
+            cursor = connection.execute(query)
+            if cursor.description is None:
+                raise sqlite3.DatabaseError("not authorized")
+            yield Result(_distinct([column[0] for column in cursor.description]), cursor)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+                raise KeyboardInterrupt from None
+            raise TurntapeError(_advice(str(error))) from None
+
+
+class _Guard:
+    """Allows reading the public tables, and nothing else."""
+
+    def __init__(self) -> None:
+        self.tables_read: set[str] = set()
+
+    def __call__(
+        self,
+        action: int,
+        table: str | None,
+        column: str | None,
+        schema: str | None,
+        view: str | None,
+    ) -> int:
+        if action == sqlite3.SQLITE_READ:
+            self.tables_read.add((table or "").lower())
+            allowed = schema != views.SCHEMA or view in TABLES or not column
+        else:
+            # SQLite asks for this when it first meets a function such as json_each.
+            is_internal = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
+            allowed = action in _READING or is_internal
+        return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _prepare(connection: sqlite3.Connection, store: Store, filters: Filters) -> None:
+    @lru_cache(maxsize=1)
+    def row(trip_id: str) -> JsonObject:
+        return trip_row(store.round_trip(trip_id))
+
+    connection.create_function("reply_text", 1, lambda id_: row(id_)["text"])
+    connection.create_function("reply_calls", 1, lambda id_: dump(row(id_)["tool_calls"]))
+    connection.create_function("list_price", 8, _list_price)
+    passing = (trip.id for trip in store.summaries(filters)) if filters else None
+    views.create(connection, store.path, passing)
+    connection.execute(f"CREATE TABLE {TOOL_CALLS.name} ({', '.join(TOOL_CALLS.columns)})")
+
+
+def _list_price(model: str, api: str, host: str, started: int | None, *counts: int) -> float | None:
+    usage = Usage(**dict(zip(Usage.__struct_fields__, counts, strict=True)))
+    return prices.cost(model, usage, api=api, host=host, when=from_microseconds(started))
+
+
+def _fill_tool_calls(connection: sqlite3.Connection, selection: Selection) -> None:
+    places = ", ".join(
+        views.TIME_OF_TEXT if k == "time" else "?" for k in TOOL_CALLS.columns.values()
+    )
+    with connection:
+        connection.executemany(
+            f"INSERT INTO {TOOL_CALLS.name} VALUES ({places})",
+            (flat(TOOL_CALLS, row) for row in TOOL_CALLS.rows(selection)),
+        )
+
+
+def _explains(query: str) -> bool:
+    return query.lstrip().lower().startswith("explain")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can repeat a name, and a JSON object cannot."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}:{seen[name]}")
+    return distinct
+
+
+def _advice(reason: str) -> str:
+    tables = ", ".join(TABLES)
+    if any(word in reason for word in ("authoriz", "prohibited", "cannot modify", "modified")):
+        return f"`turntape sql` only reads. Write one SELECT over {tables}."
+    if reason.startswith("no such column"):
+        columns = (f"  {table.name}: {', '.join(table.columns)}" for table in TABLES.values())
+        return "\n".join([f"The query failed: {reason}. The columns are:", *columns])
+    return f"The query failed: {reason.rstrip('.')}. Write one SQLite SELECT over {tables}."
