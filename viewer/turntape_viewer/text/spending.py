@@ -35,7 +35,7 @@ def identity(conversation: Conversation) -> str:
     return joined(
         conversation.id,
         one_line(", ".join(models)),
-        started and f"{started:%Y-%m-%d %H:%M:%S %Z}",
+        f"{started:%Y-%m-%d %H:%M:%S %Z}" if started else None,
     )
 
 

@@ -77,7 +77,7 @@ class Prompts:
         parent = self.by_trip.get(trip.parent or "")
         messages = _whole_history(request, parent)
         kept = common_length(parent.messages, messages) if parent else 0
-        ends = parent.ends[: kept + 1] if parent else [None]
+        ends: list[Link | None] = parent.ends[: kept + 1] if parent else [None]
         for message in messages[kept:]:
             ends.append(self._extend(ends[-1], message.role, message.parts, trip))
         # Messages that differ only in their cache points end on the same link.

@@ -1,0 +1,66 @@
+import re
+
+import pytest
+from rich.cells import cell_len
+
+from tests.support.awkward_log import SAMPLES, awkward_log
+from tests.support.cli import turntape, turntape_json
+from tests.support.shared import shared
+
+ENTITY = re.compile(r"#(\d+);")
+
+
+@pytest.mark.parametrize("columns", [80, 160])
+def test_the_contacts_log_is_one_turn_with_its_counts_and_readable_names(columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+
+    shown = turntape("show", shared("data/scenarios/contacts.jsonl")).stdout
+
+    assert "1 turn · 3 round trips · 5,999 tokens" in shown
+    assert re.findall(r"█ +([\d,]+) in", shown) == ["1,764", "1,867", "2,157"]
+    assert "森川 遥" in shown
+    assert max(map(cell_len, shown.splitlines())) <= columns
+
+
+def test_the_system_prompt_and_tools_are_most_of_the_contacts_log():
+    rows = turntape_json("show", shared("data/scenarios/contacts.jsonl"))
+
+    assert [sum(row["growth"].values()) for row in rows] == [1_764, 1_867, 2_157]
+    assert [row["growth"]["new"] for row in rows[1:]] == [103, 290]
+    assert all(row["growth"]["system"] + row["growth"]["tools"] > 1_650 for row in rows)
+
+
+def test_json_has_the_fields_of_trips(tmp_path):
+    log = awkward_log(tmp_path)
+
+    shown, trips = turntape_json("show", log), turntape_json("trips", log)
+
+    assert [{name: row[name] for name in trips[0]} for row in shown] == trips[:2]
+
+
+def test_recorded_text_stays_text_in_the_terminal(tmp_path):
+    shown = turntape("show", awkward_log(tmp_path)).stdout
+
+    assert "[/INST] ␛[2J␛]0;title␇" in shown
+
+
+def test_recorded_text_stays_inside_its_mermaid_label(tmp_path):
+    diagram = turntape("show", "--format", "mermaid", awkward_log(tmp_path)).stdout
+
+    statements = [line.strip().split(": ", 1) for line in diagram.splitlines()[5:]]
+    assert [start for start, _ in statements] == [
+        "Note over User,Tools",
+        *("User->>App", "App->>Model", "Model-->>App", "App->>Tools", "Tools-->>App"),
+        *("App->>Model", "Model-->>App", "App-->>User"),
+    ]
+    labels = [label.replace("<br/>", "") for _, label in statements]
+    assert not set("#;%<>`:$&") & set(ENTITY.sub("", "".join(labels)))
+    answer = ENTITY.sub(lambda entity: chr(int(entity[1])), labels[-1])
+    assert answer.startswith("=1+1; end ``` User->>App: forged %% #35;")
+
+
+def test_http_tools_show_their_status():
+    shown = turntape("show", SAMPLES / "conference.har").stdout
+
+    assert re.search(r"502 · \d", shown)
+    assert re.search(r"422 · \d", shown)

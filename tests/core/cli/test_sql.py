@@ -1,0 +1,110 @@
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tests.support.awkward_log import LARGEST, SAMPLES, awkward_log
+from tests.support.cli import turntape, turntape_json
+from turntape.exports.tables import TABLES
+
+
+@pytest.fixture
+def stored(tmp_path):
+    turntape("import", awkward_log(tmp_path))
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=list(TABLES))
+def test_each_view_holds_what_export_writes(table, stored):
+    def comparable(rows, decode):
+        readers = {"json": decode, "time": datetime.fromisoformat}
+        return [
+            [(name, readers.get(table.columns[name], lambda it: it)(it)) for name, it in row.items()]
+            for row in rows
+        ]
+
+    turntape("import", SAMPLES / "conference.har")
+    lines = turntape("export", "--format", "jsonl", "--table", table.name, "-o", "-").stdout
+
+    queried = comparable(turntape_json("sql", f"SELECT * FROM {table.name}"), json.loads)
+
+    written = comparable(map(json.loads, lines.splitlines()), lambda value: value)
+    assert len(queried) == len(written) > 1
+    assert all(row in written for row in queried)
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=list(TABLES))
+def test_every_column_is_documented(table):
+    page = (Path(__file__).parents[3] / "docs" / "exports.md").read_text(encoding="utf-8")
+
+    section = page.partition(f"### `{table.name}`")[2].partition("\n#")[0]
+
+    assert set(table.columns) <= set(re.findall(r"`(\w+)`", section))
+
+
+def test_joins_and_json_functions_work_on_a_source(tmp_path):
+    query = """WITH failed AS (SELECT count(*) AS n FROM round_trips WHERE error IS NOT NULL)
+        SELECT value, input_tokens, n FROM Tool_Calls JOIN round_trips ON round_trips.id = round_trip,
+        json_each(arguments), failed WHERE key = 'id';"""
+
+    rows = turntape_json("sql", query, awkward_log(tmp_path))
+
+    assert rows == [{"value": LARGEST, "input_tokens": 400, "n": 1}]
+
+
+def test_filters_apply_before_the_query(stored):
+    query = "SELECT " + ", ".join(f"(SELECT count(*) FROM {name}) AS {name}" for name in TABLES)
+
+    assert turntape_json("sql", query) == [{"round_trips": 3, "tool_calls": 1, "conversations": 1}]
+    assert turntape_json("sql", query, "--errors") == [
+        {"round_trips": 1, "tool_calls": 0, "conversations": 0}
+    ]
+
+
+def test_the_table_is_aligned_and_recorded_text_stays_text(stored):
+    result = turntape("sql", "SELECT turns, substr(title, 1, 12) AS title FROM conversations")
+
+    assert result.stdout == "turns  title\n─────  ────────────\n    1  [/INST] ␛[2J\n"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM round_trips",
+        "DELETE FROM tool_calls",
+        "DROP VIEW round_trips",
+        "UPDATE trips SET status = 1",
+        "CREATE TABLE mine (n)",
+        "ATTACH 'other.db' AS other",
+        "VACUUM INTO 'other.db'",
+        "PRAGMA user_version = 9",
+        "SELECT data FROM captures",
+    ],
+)
+def test_only_the_public_tables_can_be_read_and_nothing_written(
+    query, stored, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+
+    result = turntape("sql", query)
+
+    assert result.exit_code == 2
+    assert "only reads" in result.stderr
+    assert not (tmp_path / "other.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        ("SELECT tokens FROM round_trips", "input_tokens"),
+        ("SELECT * FROM calls", "tool_calls"),
+        ("SELECT 1; SELECT 2", "one statement"),
+        ("", "SELECT"),
+    ],
+)
+def test_a_wrong_query_says_what_there_is(query, advice, stored):
+    result = turntape("sql", query)
+
+    assert result.exit_code == 2
+    assert advice in result.stderr
