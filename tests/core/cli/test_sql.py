@@ -20,7 +20,10 @@ def test_each_view_holds_what_export_writes(table, stored):
     def comparable(rows, decode):
         readers = {"json": decode, "time": datetime.fromisoformat}
         return [
-            [(name, readers.get(table.columns[name], lambda it: it)(it)) for name, it in row.items()]
+            [
+                (name, readers.get(table.columns[name], lambda it: it)(it))
+                for name, it in row.items()
+            ]
             for row in rows
         ]
 

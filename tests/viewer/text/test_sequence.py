@@ -95,7 +95,9 @@ def test_a_branch_names_where_it_starts():
     one = composed(("Hi", "Hello."), ("Tea?", "Yes."))
     other = composed(("Hi", "Hello."), ("Coffee?", "No.")).round_trips[1]
 
-    assert "↳ Branches from #1" in picture(with_trips(one, *one.round_trips, replace(other, id="b")))
+    assert "↳ Branches from #1" in picture(
+        with_trips(one, *one.round_trips, replace(other, id="b"))
+    )
 
 
 @pytest.mark.parametrize(
