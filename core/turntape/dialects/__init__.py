@@ -1,6 +1,14 @@
 """One module or package for each wire format, and the registry that finds the right one."""
 
-from turntape.dialects import bedrock_converse, openai_chat
+from turntape.dialects import (
+    anthropic_messages,
+    bedrock_converse,
+    bedrock_invoke,
+    gemini,
+    oci_agent,
+    openai_chat,
+    openai_responses,
+)
 from turntape.dialects.base import Dialect, Route, Side, WireReply, WireRequest
 from turntape.dialects.headers import region_of, request_id, retry_attempt
 from turntape.dialects.response import read_response
@@ -25,7 +33,12 @@ __all__ = [
 # Where two could claim a URL or a body, the earlier one has it.
 DIALECTS: tuple[Dialect, ...] = (
     bedrock_converse,
+    anthropic_messages,
     openai_chat,
+    openai_responses,
+    gemini,
+    oci_agent,
+    bedrock_invoke,
 )
 
 

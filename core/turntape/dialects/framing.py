@@ -34,9 +34,14 @@ def read_events(body: bytes) -> list[Json] | None:
     return list(_sse_events(body)) if body.startswith(_SSE_FIELDS) else None
 
 
-def sse_event(event: Json, name: str | None = None) -> bytes:
-    data = event if isinstance(event, str) else dump(event)
-    return (f"event: {name}\ndata: {data}\n\n" if name else f"data: {data}\n\n").encode()
+def sse_event(event: Json) -> bytes:
+    return f"data: {DONE if event == DONE else dump(event)}\n\n".encode()
+
+
+def typed_sse_event(event: Json) -> bytes:
+    """An event that is named after its `type`."""
+    name = "".join(str(as_object(event).get("type", "message")).split())
+    return f"event: {name}\n".encode() + sse_event(event)
 
 
 def aws_frame(headers: Mapping[str, str], payload: Json) -> bytes:

@@ -42,11 +42,10 @@ def side_of(body: Json) -> Side | None:
         return "reply"
     messages = objects(fields.get("messages"))
     has_own_fields = fields.keys() & {"inferenceConfig", "toolConfig", "modelId"}
-    is_request = messages and (has_own_fields or has_own_blocks(messages[0]))
+    is_request = messages and (has_own_fields or is_own_block(dig(messages, 0, "content", 0)))
     return "request" if is_request else None
 
 
-def has_own_blocks(message: Json) -> bool:
+def is_own_block(block: Json) -> bool:
     """Only here is a block told by its key, not by a `type`."""
-    block = dig(message, "content", 0)
     return isinstance(block, dict) and "type" not in block

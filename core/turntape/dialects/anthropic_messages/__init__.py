@@ -1,0 +1,64 @@
+"""Anthropic's Messages API, directly or through Vertex AI."""
+
+import re
+from urllib.parse import unquote
+
+from turntape.dialects.anthropic_messages.replies import read_reply, write_error
+from turntape.dialects.anthropic_messages.requests import read_message, read_request, write_request
+from turntape.dialects.anthropic_messages.streams import read_stream, write_reply
+from turntape.dialects.base import Route, Side
+from turntape.dialects.shared.failures import read_error
+from turntape.dialects.shared.reading import as_string, dig, objects, path_of
+from turntape.jsonvalue import Json, JsonObject, as_object
+
+__all__ = [
+    "read_error",
+    "read_message",
+    "read_reply",
+    "read_request",
+    "read_stream",
+    "write_error",
+    "write_reply",
+    "write_request",
+]
+
+NAME = "anthropic-messages"
+HISTORY_FIELD = "messages"
+DEFAULT_BASE_URL = "https://api.anthropic.com"
+BARE_URL = "/v1/messages"
+
+_VERTEX = re.compile(r"/publishers/anthropic/models/([^/]+):(rawPredict|streamRawPredict)$")
+_OWN_FIELDS = {"anthropic_version", "system", "stop_sequences"}
+_OWN_BLOCKS = ("tool_use", "tool_result", "image", "document", "redacted_thinking")
+
+
+def read_route(url: str) -> Route | None:
+    path = path_of(url)
+    if path.endswith("/v1/messages"):
+        return Route()
+    vertex = _VERTEX.search(unquote(path))
+    if vertex and vertex[1] != "count-tokens":
+        return Route(model=vertex[1], streamed=vertex[2] == "streamRawPredict")
+    return None
+
+
+def side_of(body: Json) -> Side | None:
+    if isinstance(body, list):
+        return "reply" if dig(body, 0, "type") == "message_start" else None
+    fields = as_object(body)
+    if "stop_reason" in fields and isinstance(fields.get("content"), list):
+        return "reply"
+    return "request" if dig(body, "messages", 0, "role") and _is_own_request(fields) else None
+
+
+def _is_own_request(body: JsonObject) -> bool:
+    """The simplest requests are also valid Chat Completions. Then the model's name decides."""
+    messages = objects(body["messages"])
+    blocks = (block for message in messages for block in objects(message.get("content")))
+    if body.keys() & _OWN_FIELDS or dig(body, "tools", 0, "input_schema"):
+        return True
+    if any(block.get("type") in _OWN_BLOCKS for block in blocks):
+        return True
+    has_chat_signs = dig(body, "tools", 0, "function") or messages[0]["role"] == "system"
+    is_claude = as_string(body.get("model")).startswith("claude")
+    return is_claude and "max_tokens" in body and not has_chat_signs

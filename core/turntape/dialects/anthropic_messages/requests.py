@@ -1,0 +1,106 @@
+"""Messages requests, both ways."""
+
+import re
+
+from turntape.dialects.anthropic_messages.blocks import read_block, write_block
+from turntape.dialects.base import Route, WireRequest
+from turntape.dialects.shared.call_ids import with_call_ids
+from turntape.dialects.shared.reading import (
+    as_number,
+    as_schema,
+    as_stops,
+    as_string,
+    objects,
+    read_content,
+    read_turn_taking_message,
+    rest,
+)
+from turntape.dialects.shared.writing import (
+    extra_of,
+    json_request,
+    merged,
+    plain_text,
+    present,
+    required_schema,
+    turn_taking_role,
+    write_content,
+    written_tools,
+)
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.model import Message, Request, Settings, ToolDefinition
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_DEFAULT_MAX_TOKENS = 4096  # the API needs a limit, and every model allows this one
+_CALL = ("model", "stream", "anthropic_version", "system", "tools")
+_SETTINGS = ("max_tokens", "temperature", "top_p", "stop_sequences")
+
+
+def read_message(item: Json) -> Message:
+    return read_turn_taking_message(item, read_block)
+
+
+def read_request(route: Route, body: JsonObject) -> Request:
+    choice = as_object(body.get("tool_choice"))
+    unread = body | {"tool_choice": rest(choice, "type", "name")}
+    return Request(
+        model=route.model or as_text(body.get("model")),
+        system=read_content(body.get("system"), read_block),
+        tools=tuple(map(_read_tool, objects(body.get("tools")))),
+        settings=Settings(
+            max_tokens=as_count(body.get("max_tokens")),
+            temperature=as_number(body.get("temperature")),
+            top_p=as_number(body.get("top_p")),
+            stop=as_stops(body.get("stop_sequences")),
+            tool_choice=f"tool:{choice['name']}"
+            if choice.get("name")
+            else as_text(choice.get("type")),
+            extra=rest(unread, *_CALL, *_SETTINGS),
+        ),
+        streamed=route.streamed or body.get("stream") is True,
+    )
+
+
+def _read_tool(entry: JsonObject) -> ToolDefinition:
+    name = as_text(entry.get("name")) or as_string(entry.get("type"))
+    if entry.get("type") not in (None, "custom"):
+        return ToolDefinition(name=name, built_in=True, extra=entry)
+    return ToolDefinition(
+        name=name,
+        description=as_text(entry.get("description")),
+        input_schema=as_schema(entry.get("input_schema")),
+        extra=rest(entry, "type", "name", "description", "input_schema"),
+    )
+
+
+def write_request(request: Request) -> WireRequest:
+    body = present(model=request.model, stream=request.streamed or None) | write_body(request)
+    return json_request("/v1/messages", body, {"anthropic-version": "2023-06-01"})
+
+
+def write_body(request: Request) -> JsonObject:
+    """All but the model and the wish for a stream, which Bedrock takes in the path."""
+    settings = request.settings
+    mode, _, name = (settings.tool_choice or "").partition(":")
+    body = present(
+        max_tokens=_DEFAULT_MAX_TOKENS if settings.max_tokens is None else settings.max_tokens,
+        system=plain_text(request.system) or write_content(request.system, write_block),
+        messages=[
+            {
+                "role": turn_taking_role(message),
+                "content": write_content(message.parts, write_block),
+            }
+            for message in with_call_ids(request.messages, _CALL_ID, unique=True)
+            if message.parts
+        ],
+        tools=written_tools(request, _write_tool),
+        tool_choice=present(type=mode or None, name=name or None),
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        stop_sequences=settings.stop,
+    )
+    return merged(body, settings.extra)
+
+
+def _write_tool(tool: ToolDefinition) -> JsonObject:
+    entry = present(name=tool.name, description=tool.description)
+    return entry | {"input_schema": required_schema(tool)} | extra_of(tool)

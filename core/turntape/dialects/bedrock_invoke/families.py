@@ -1,0 +1,95 @@
+"""The model families behind InvokeModel. Three of them speak another dialect's bodies."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from turntape.dialects import anthropic_messages, bedrock_converse, openai_chat
+from turntape.dialects.anthropic_messages import requests as anthropic_requests
+from turntape.dialects.base import Side
+from turntape.dialects.bedrock_converse import requests as converse_requests
+from turntape.dialects.bedrock_invoke.command_r import COMMAND_R
+from turntape.dialects.bedrock_invoke.family import Family
+from turntape.dialects.bedrock_invoke.prompt_families import COMPLETION, PROMPT_FAMILIES
+from turntape.dialects.openai_chat import requests as chat_requests
+from turntape.dialects.shared.reading import dig, join_text
+from turntape.jsonvalue import Json, JsonObject
+from turntape.model import Reply, Request
+
+
+def _reply_of(side_of: Callable[[Json], Side | None]) -> Callable[[Json], bool]:
+    return lambda body: "reply" in (side_of(body), side_of([body]))
+
+
+def _read_nova_stream(events: Iterable[Json]) -> Reply:
+    reply = bedrock_converse.read_stream(events)
+    return replace(reply, parts=join_text(reply.parts))  # Nova opens a block for every word
+
+
+def _write_nova_body(request: Request, reply: Reply) -> JsonObject:
+    """Nova has its own names for the cache counts."""
+    body = bedrock_converse.write_reply.body(request, reply)
+    body["usage"] = {
+        re.sub(r"^(cache\w+)Tokens$", r"\1TokenCount", name): count
+        for name, count in body["usage"].items()
+    }
+    return body
+
+
+def _write_claude_request(request: Request) -> JsonObject:
+    return {"anthropic_version": "bedrock-2023-05-31", **anthropic_requests.write_body(request)}
+
+
+CLAUDE = Family(
+    name="claude",
+    models=r"anthropic\.|claude|application-inference-profile",  # the likeliest behind a profile
+    is_request=lambda body: bool(
+        "anthropic_version" in body
+        or dig(body, "tools", 0, "input_schema")
+        or ("system" in body and "max_tokens" in body)
+    ),
+    is_reply=_reply_of(anthropic_messages.side_of),
+    read_request=anthropic_messages.read_request,
+    read_reply=anthropic_messages.read_reply,
+    read_stream=anthropic_messages.read_stream,
+    write_request=_write_claude_request,
+    write_body=anthropic_messages.write_reply.body,
+    write_events=anthropic_messages.write_reply.events,
+)
+NOVA = Family(
+    name="nova",
+    models=r"amazon\.nova",
+    is_request=lambda body: bool(
+        body.keys() & {"inferenceConfig", "toolConfig"}
+        or bedrock_converse.is_own_block(dig(body, "system", 0))
+    ),
+    is_reply=_reply_of(bedrock_converse.side_of),
+    read_request=bedrock_converse.read_request,
+    read_reply=bedrock_converse.read_reply,
+    read_stream=_read_nova_stream,
+    write_request=converse_requests.write_body,
+    write_body=_write_nova_body,
+    write_events=bedrock_converse.write_reply.events,
+)
+CHAT = Family(
+    name="chat",
+    models=r"openai\.|ai21\.jamba|qwen\.",
+    is_request=lambda body: bool(
+        body.keys() & {"max_tokens", "max_completion_tokens"} or dig(body, "tools", 0, "function")
+    ),
+    is_reply=_reply_of(openai_chat.side_of),
+    read_request=openai_chat.read_request,
+    read_reply=openai_chat.read_reply,
+    read_stream=openai_chat.read_stream,
+    write_request=chat_requests.write_body,
+    write_body=openai_chat.write_reply.body,
+    write_events=openai_chat.write_reply.events,
+)
+
+OWN_FAMILIES = (COMMAND_R, *PROMPT_FAMILIES)
+FAMILIES = (*OWN_FAMILIES, CLAUDE, NOVA, CHAT, COMPLETION)
+
+
+def family_of_model(model: str | None) -> Family:
+    return next((family for family in FAMILIES if re.search(family.models, model or "")), CHAT)

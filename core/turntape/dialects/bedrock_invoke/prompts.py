@@ -1,0 +1,174 @@
+"""Families that take one prompt and give one text. They differ only in where things stand."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from turntape.dialects.base import Route
+from turntape.dialects.bedrock_invoke.family import Family
+from turntape.dialects.shared.reading import as_number, as_stops, as_string, dig, rest
+from turntape.dialects.shared.stop_reasons import StopReasons
+from turntape.dialects.shared.writing import merged, present
+from turntape.errors import TurntapeError
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.model import Message, Reply, Request, Settings, StopReason, Text, Usage, text_of
+
+type Path = tuple[str | int, ...]
+
+
+class Places(msgspec.Struct, frozen=True):
+    """Where a reply or a chunk has its text, its stop reason and its counts."""
+
+    text: Path
+    stop: Path
+    input_tokens: Path | None = None
+    output_tokens: Path | None = None
+
+
+class Layout(msgspec.Struct, frozen=True, kw_only=True):
+    prompt: str = "prompt"
+    config: str | None = None  # the object that holds the settings, if the body does not
+    max_tokens: str = "max_tokens"
+    top_p: str = "top_p"
+    stop: str | None = "stop"
+    own_fields: tuple[str, ...] = ()  # that no other family's request has
+    speakers: tuple[str, str] = ("User", "Assistant")
+    reply: Places
+    chunk: Places | None = None  # None: as in a reply
+    words: dict[str, StopReason]
+
+    @property
+    def stop_reasons(self) -> StopReasons:
+        return StopReasons("stop_reason", self.words)
+
+    def is_request(self, body: JsonObject) -> bool:
+        return isinstance(body.get(self.prompt), str) and not body.keys().isdisjoint(
+            self.own_fields
+        )
+
+    def is_reply(self, body: Json) -> bool:
+        return any(
+            isinstance(dig(body, *places.text), str)
+            and (len(places.text) > 1 or _has_more_than_text(body, places))
+            for places in self._places
+        )
+
+    @property
+    def _places(self) -> tuple[Places, ...]:
+        return (self.reply, self.chunk) if self.chunk else (self.reply,)
+
+    def read_request(self, route: Route, body: JsonObject) -> Request:
+        config = as_object(body.get(self.config)) if self.config else body
+        unread = rest(
+            config, self.prompt, self.max_tokens, "temperature", self.top_p, self.stop or ""
+        )
+        prompt = as_text(body.get(self.prompt))
+        return Request(
+            messages=(Message("user", (Text(prompt),)),) if prompt else (),
+            settings=Settings(
+                max_tokens=as_count(config.get(self.max_tokens)),
+                temperature=as_number(config.get("temperature")),
+                top_p=as_number(config.get(self.top_p)),
+                stop=as_stops(config.get(self.stop or "")),
+                extra=rest(body | {self.config: unread}, self.prompt) if self.config else unread,
+            ),
+        )
+
+    def read_reply(self, body: Json) -> Reply:
+        return replace(self.read_stream([body]), incomplete=False)
+
+    def read_stream(self, chunks: Iterable[Json]) -> Reply:
+        texts: list[str] = []
+        word = input_tokens = output_tokens = None
+        for chunk in chunks:
+            for places in self._places:
+                texts.append(as_string(dig(chunk, *places.text)))
+                word = as_text(dig(chunk, *places.stop)) or word
+                input_tokens = _count(chunk, places.input_tokens, input_tokens)
+                output_tokens = _count(
+                    chunk, places.output_tokens, output_tokens
+                )  # a running total
+        stop_reason, extra = self.stop_reasons.read(word, ())
+        return Reply(
+            parts=(Text("".join(texts)),) if any(texts) else (),
+            stop_reason=stop_reason,
+            usage=Usage(input_tokens=input_tokens, output_tokens=output_tokens),
+            incomplete=stop_reason is None,
+            extra=extra or None,
+        )
+
+    def write_request(self, request: Request) -> JsonObject:
+        if request.tools:
+            raise TurntapeError(
+                f"{request.model} takes no tools through InvokeModel. Use bedrock-converse."
+            )
+        settings = request.settings
+        config = present(
+            temperature=settings.temperature,
+            **{self.max_tokens: settings.max_tokens, self.top_p: settings.top_p},
+            **({self.stop: settings.stop} if self.stop else {}),
+        )
+        body = present(**{self.config: config}) if self.config else config
+        return merged({self.prompt: self._write_prompt(request), **body}, settings.extra)
+
+    def _write_prompt(self, request: Request) -> str:
+        if len(request.messages) == 1 and not request.system:
+            return request.messages[0].text
+        user, assistant = self.speakers
+        lines = [
+            f"{assistant if message.role == 'assistant' else user}: {message.text}"
+            for message in request.messages
+        ]
+        return "\n\n".join([text_of(request.system), *lines, f"{assistant}:"])
+
+    def write_body(self, request: Request, reply: Reply) -> JsonObject:
+        return self._write(self.reply, reply)
+
+    def write_events(self, request: Request, reply: Reply) -> Iterator[JsonObject]:
+        yield self._write(self.chunk or self.reply, reply)
+
+    def _write(self, places: Places, reply: Reply) -> JsonObject:
+        body: JsonObject = {}
+        _put(body, places.text, reply.text)
+        _put(body, places.stop, self.stop_reasons.write(reply))
+        _put(body, places.input_tokens, reply.usage.input_tokens)
+        _put(body, places.output_tokens, reply.usage.output_tokens)
+        return body
+
+
+def _has_more_than_text(body: JsonObject, places: Places) -> bool:
+    """A lone field with a common name, such as "text", proves nothing."""
+    return not body.keys().isdisjoint({places.stop[0], "is_finished", "index"})
+
+
+def _count(chunk: Json, path: Path | None, earlier: int | None) -> int | None:
+    count = as_count(dig(chunk, *path)) if path else None
+    return earlier if count is None else count
+
+
+def _put(body: JsonObject, path: Path | None, value: Json) -> None:
+    """Set the value at a path, in which a position is always the first."""
+    match path:
+        case (str(name),):
+            body[name] = value
+        case (str(name), 0, *deeper):
+            _put(body.setdefault(name, [{}])[0], tuple(deeper), value)
+        case (str(name), *deeper):
+            _put(body.setdefault(name, {}), tuple(deeper), value)
+
+
+def family(name: str, models: str, layout: Layout) -> Family:
+    return Family(
+        name=name,
+        models=models,
+        prompt_field=layout.prompt,
+        is_request=layout.is_request,
+        is_reply=layout.is_reply,
+        read_request=layout.read_request,
+        read_reply=layout.read_reply,
+        read_stream=layout.read_stream,
+        write_request=layout.write_request,
+        write_body=layout.write_body,
+        write_events=layout.write_events,
+    )

@@ -1,0 +1,57 @@
+"""Google's generateContent, on the Gemini API and on Vertex AI."""
+
+import re
+from urllib.parse import unquote
+
+from turntape.dialects.base import Route, Side
+from turntape.dialects.gemini.parts import read_message
+from turntape.dialects.gemini.replies import read_reply, read_stream, write_error, write_reply
+from turntape.dialects.gemini.requests import read_request, write_request
+from turntape.dialects.shared.failures import read_error
+from turntape.dialects.shared.reading import camel, dig, path_of
+from turntape.jsonvalue import Json
+
+__all__ = [
+    "read_error",
+    "read_message",
+    "read_reply",
+    "read_request",
+    "read_stream",
+    "write_error",
+    "write_reply",
+    "write_request",
+]
+
+NAME = "gemini"
+HISTORY_FIELD = "contents"
+DEFAULT_BASE_URL = "https://generativelanguage.googleapis.com"
+BARE_URL = "/v1beta/models/:generateContent"
+
+_CHAT = re.compile(r"/(?:models|tunedModels|endpoints)/([^/]*):(generate|streamGenerate)Content$")
+_OTHER_OPERATION = re.compile(
+    r"(?:/v1beta|/google)/models/([^/]+):(embedContent|batchEmbedContents|predict)$"
+)
+
+
+def read_route(url: str) -> Route | None:
+    path = unquote(path_of(url))
+    if chat := _CHAT.search(path):
+        return Route(model=chat[1] or None, streamed=chat[2] == "streamGenerate")
+    other = _OTHER_OPERATION.search(path)
+    return Route(model=other[1], operation=other[2]) if other else None
+
+
+def side_of(body: Json) -> Side | None:
+    if isinstance(body, list):
+        return "reply" if body and all(map(_is_reply, body)) else None
+    if _is_reply(body):
+        return "reply"
+    has_parts = dig(body, "contents", 0, "parts") or dig(body, "contents", "parts")
+    return "request" if has_parts else None
+
+
+def _is_reply(body: Json) -> bool:
+    fields = camel(body)
+    candidate = camel(dig(fields, "candidates", 0))
+    has_candidate = candidate.keys() & {"content", "finishReason"}
+    return bool(has_candidate or fields.keys() & {"usageMetadata", "promptFeedback"})

@@ -1,0 +1,148 @@
+"""generateContent replies, both ways. A stream is a run of them, each with the next parts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from turntape.dialects.base import WireReply
+from turntape.dialects.framing import sse_event
+from turntape.dialects.gemini.parts import read_part, write_parts
+from turntape.dialects.shared.failures import status_for
+from turntape.dialects.shared.reading import camel, dig, objects, pick, read_content
+from turntape.dialects.shared.stop_reasons import StopReasons
+from turntape.dialects.shared.writing import (
+    SSE,
+    ReplyWriter,
+    extra_of,
+    json_reply,
+    present,
+    total_tokens,
+)
+from turntape.jsonvalue import Json, JsonObject, as_count, as_list
+from turntape.model import Failure, Part, Reasoning, Reply, Request, Text, Usage
+
+_BLOCKS = (
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "IMAGE_SAFETY",
+    "MODEL_ARMOR",
+)
+STOP_REASONS = StopReasons(
+    "finishReason",
+    {"STOP": "end", "MAX_TOKENS": "max_tokens", **dict.fromkeys(_BLOCKS, "blocked")},
+)
+_SOURCES = ("groundingMetadata", "citationMetadata", "urlContextMetadata")  # kept in `extra`
+
+
+def read_reply(body: Json) -> Reply:
+    fields = camel(body)
+    candidate, *others = map(camel, objects(fields.get("candidates")) or [{}])
+    parts = _joined(read_content(dig(candidate, "content", "parts"), read_part))
+    stop_reason, extra = STOP_REASONS.read(candidate.get("finishReason"), parts)
+    if camel(fields.get("promptFeedback")).get("blockReason"):
+        stop_reason, extra = "blocked", pick(fields, "promptFeedback")
+    return Reply(
+        parts=parts,
+        stop_reason=stop_reason,
+        usage=_read_usage(camel(fields.get("usageMetadata")), has_ended=bool(stop_reason)),
+        extra=extra | pick(candidate, *_SOURCES) | present(otherCandidates=others) or None,
+    )
+
+
+def _joined(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+    """Make one part of each run of text or of thought. A signature may ride on any fragment."""
+    runs: list[list[Part]] = []
+    is_signed = False
+    for part in parts:
+        is_fragment = isinstance(part, Text | Reasoning) and not (is_signed and part.extra)
+        if not (is_fragment and runs and type(runs[-1][0]) is type(part)):
+            runs.append([])
+            is_signed = False
+        runs[-1].append(part)
+        is_signed = is_signed or bool(extra_of(part))
+    return tuple(map(_whole_part, runs))
+
+
+def _whole_part(run: list[Part]) -> Part:
+    texts = [part for part in run if isinstance(part, Text | Reasoning)]
+    if not texts:
+        return run[0]
+    extra = next((part.extra for part in texts if part.extra), None)
+    return type(texts[0])("".join(part.text for part in texts), extra)
+
+
+def _read_usage(usage: JsonObject, *, has_ended: bool) -> Usage:
+    """A count of zero is left out, so the total shows that the output was counted."""
+    outputs = [as_count(usage.get(name)) for name in ("candidatesTokenCount", "thoughtsTokenCount")]
+    is_counted = outputs != [None, None] or (has_ended and usage.get("totalTokenCount"))
+    return Usage(
+        input_tokens=as_count(usage.get("promptTokenCount")),
+        cache_read_tokens=as_count(usage.get("cachedContentTokenCount")),
+        output_tokens=sum(filter(None, outputs)) if is_counted else None,
+    )
+
+
+def read_stream(events: Iterable[Json]) -> Reply:
+    body: JsonObject = {}
+    candidates: defaultdict[int, JsonObject] = defaultdict(dict)
+    parts: defaultdict[int, list[Json]] = defaultdict(list)
+    for event in map(camel, events):
+        body |= pick(event, "promptFeedback")
+        if camel(event.get("usageMetadata")).keys() & {"promptTokenCount", "candidatesTokenCount"}:
+            body |= pick(event, "usageMetadata")
+        for candidate in map(camel, objects(event.get("candidates"))):
+            index = as_count(candidate.get("index")) or 0
+            candidates[index] |= pick(candidate, *candidate)
+            parts[index] += as_list(dig(candidate, "content", "parts"))
+    whole = [
+        candidates[index] | {"content": {"role": "model", "parts": parts[index]}}
+        for index in sorted(candidates)
+    ]
+    reply = read_reply(body | {"candidates": whole})
+    return replace(reply, incomplete=reply.stop_reason is None)
+
+
+def _write_body(request: Request, reply: Reply) -> JsonObject:
+    extra, usage = extra_of(reply), reply.usage
+    candidate = {
+        "index": 0,
+        "content": {"role": "model", "parts": write_parts(reply.parts)},
+        **present(finishReason=STOP_REASONS.write(reply)),
+        **pick(extra, *_SOURCES),
+    }
+    candidates = [candidate, *as_list(extra.get("otherCandidates"))]
+    return present(
+        candidates=None if "promptFeedback" in extra else candidates,
+        promptFeedback=extra.get("promptFeedback"),
+        usageMetadata=present(
+            promptTokenCount=usage.input_tokens,
+            cachedContentTokenCount=usage.cache_read_tokens,
+            candidatesTokenCount=usage.output_tokens,
+            totalTokenCount=None if usage.output_tokens is None else total_tokens(usage),
+        ),
+        modelVersion=request.model,
+    )
+
+
+def _write_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
+    if reply.parts or reply.usage != Usage() or not reply.error:
+        yield _write_body(request, reply)
+    if reply.error:
+        yield _error_body(status_for(reply.error), reply.error)
+
+
+def _error_body(status: int, failure: Failure) -> JsonObject:
+    return {"error": {"code": status, "message": failure.message or "", "status": failure.code}}
+
+
+def write_error(status: int, failure: Failure) -> WireReply:
+    return json_reply(_error_body(status, failure), status)
+
+
+write_reply = ReplyWriter(
+    body=_write_body, events=_write_events, frame=sse_event, stream_headers=SSE, error=write_error
+)

@@ -1,0 +1,100 @@
+"""generateContent requests, both ways."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from turntape.dialects.base import Route, WireRequest
+from turntape.dialects.gemini.parts import read_message, write_parts
+from turntape.dialects.gemini.tools import read_tools, write_tools
+from turntape.dialects.shared import operations
+from turntape.dialects.shared.reading import as_number, as_stops, as_string, camel, dig, rest
+from turntape.dialects.shared.writing import json_request, merged, present
+from turntape.jsonvalue import JsonObject, as_count
+from turntape.model import Request, Settings, ToolCall, ToolResult
+
+_SETTINGS = ("maxOutputTokens", "temperature", "topP", "stopSequences")
+_WANTS_SIGNATURES = re.compile(r"gemini-[3-9]")
+_NO_SIGNATURE = "skip_thought_signature_validator"  # Google's value for another model's call
+
+
+def read_request(route: Route, body: JsonObject) -> Request:
+    if route.operation:
+        return operations.read_request(route, rest(body, "model") or {})
+    fields = camel(body)
+    config, tool_config = camel(fields.get("generationConfig")), camel(fields.get("toolConfig"))
+    choice = _read_choice(camel(tool_config.get("functionCallingConfig")))
+    unread = fields | {
+        "generationConfig": rest(config, *_SETTINGS),
+        "toolConfig": rest(tool_config, *(["functionCallingConfig"] if choice else [])),
+    }
+    system = fields.get("systemInstruction")
+    return Request(
+        model=route.model,
+        system=read_message(system).parts if system else (),
+        tools=tuple(read_tools(fields.get("tools"))),
+        messages=(read_message(fields["contents"]),) if fields.get("contents") else (),
+        settings=Settings(
+            max_tokens=as_count(config.get("maxOutputTokens")),
+            temperature=as_number(config.get("temperature")),
+            top_p=as_number(config.get("topP")),
+            stop=as_stops(config.get("stopSequences")),
+            tool_choice=choice,
+            extra=rest(unread, "systemInstruction", "tools", "contents"),
+        ),
+        streamed=route.streamed,
+    )
+
+
+def _read_choice(calling: JsonObject) -> str | None:
+    match as_string(calling.get("mode")).lower(), rest(calling, "mode"):
+        case "auto" | "any" | "none" as mode, None:
+            return str(mode)
+        case "any", {"allowedFunctionNames": [str(name)]}:
+            return f"tool:{name}"
+    return None
+
+
+def write_request(request: Request) -> WireRequest:
+    model = quote((request.model or "").removeprefix("models/"), safe="")
+    if operation := operations.operation_of(request):
+        return json_request(f"/v1beta/models/{model}:{operation}", operations.write_body(request))
+    settings = request.settings
+    mode, _, name = (settings.tool_choice or "").partition(":")
+    calling = {"mode": "ANY", "allowedFunctionNames": [name]} if name else {"mode": mode.upper()}
+    body = present(
+        systemInstruction=present(parts=write_parts(request.system)),
+        contents=list(_write_contents(request)),
+        tools=write_tools(request.tools),
+        toolConfig={"functionCallingConfig": calling} if mode else None,
+        generationConfig=present(
+            maxOutputTokens=settings.max_tokens,
+            temperature=settings.temperature,
+            topP=settings.top_p,
+            stopSequences=settings.stop,
+        ),
+    )
+    verb = "streamGenerateContent?alt=sse" if request.streamed else "generateContent"
+    return json_request(f"/v1beta/models/{model}:{verb}", merged(body, settings.extra))
+
+
+def _write_contents(request: Request) -> Iterator[JsonObject]:
+    """A result must repeat the name of its call."""
+    names: dict[str | None, str] = {}
+    for message in request.messages:
+        names |= {part.call_id: part.name for part in message.parts if isinstance(part, ToolCall)}
+        parts = write_parts(
+            tuple(
+                replace(part, name=part.name or names.get(part.call_id, "unknown"))
+                if isinstance(part, ToolResult)
+                else part
+                for part in message.parts
+            )
+        )
+        first_call = next((part for part in parts if dig(part, "functionCall", "name")), None)
+        if first_call and _WANTS_SIGNATURES.search(request.model or ""):
+            first_call.setdefault("thoughtSignature", _NO_SIGNATURE)
+        role = "model" if message.role == "assistant" else "user"
+        yield {"role": role, "parts": parts or [{"text": ""}]}

@@ -1,0 +1,84 @@
+"""Responses requests, both ways."""
+
+from turntape.dialects.base import Route, WireRequest
+from turntape.dialects.openai_responses.items import write_items
+from turntape.dialects.shared import openai
+from turntape.dialects.shared.call_ids import with_call_ids
+from turntape.dialects.shared.reading import as_number, dig, objects, rest
+from turntape.dialects.shared.writing import (
+    extra_of,
+    json_request,
+    merged,
+    plain_text,
+    present,
+    written_tools,
+)
+from turntape.jsonvalue import JsonObject, as_count, as_text
+from turntape.model import Message, Request, Settings, Text, ToolDefinition
+
+_CALL = (
+    "model",
+    "stream",
+    "instructions",
+    "input",
+    "tools",
+    "previous_response_id",
+    "conversation",
+)
+_SETTINGS = ("max_output_tokens", "temperature", "top_p")
+
+
+def read_request(route: Route, body: JsonObject) -> Request:
+    instructions, prompt = as_text(body.get("instructions")), as_text(body.get("input"))
+    choice = openai.read_choice(body.get("tool_choice"))
+    return Request(
+        model=as_text(body.get("model")) or route.model,
+        system=(Text(instructions),) if instructions else (),
+        tools=tuple(map(_read_tool, objects(body.get("tools")))),
+        messages=(Message("user", (Text(prompt),)),) if prompt else (),
+        settings=Settings(
+            max_tokens=as_count(body.get("max_output_tokens")),
+            temperature=as_number(body.get("temperature")),
+            top_p=as_number(body.get("top_p")),
+            tool_choice=choice,
+            extra=rest(body, *_CALL, *_SETTINGS, *(["tool_choice"] if choice else [])),
+        ),
+        streamed=route.streamed or body.get("stream") is True,
+        previous_reply_id=as_text(body.get("previous_response_id")),
+        session_id=as_text(dig(body, "conversation", "id") or body.get("conversation")),
+    )
+
+
+def _read_tool(entry: JsonObject) -> ToolDefinition:
+    is_function = entry.get("type") == "function"
+    return openai.read_function(entry) if is_function else openai.read_built_in(entry)
+
+
+def write_request(request: Request) -> WireRequest:
+    settings = request.settings
+    instructions = plain_text(request.system)
+    system = [Message("system", request.system)] if instructions is None else []
+    messages = system + with_call_ids(request.messages)
+    choice = openai.write_choice(settings.tool_choice)
+    body = present(
+        model=request.model,
+        stream=request.streamed or None,
+        instructions=instructions or None,
+        input=[item for message in messages for item in write_items(message)],
+        tools=written_tools(request, _write_tool),
+        tool_choice={"type": "function", **choice} if isinstance(choice, dict) else choice,
+        max_output_tokens=settings.max_tokens,
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        previous_response_id=request.previous_reply_id,
+        conversation=request.session_id,
+    )
+    body = merged(body, settings.extra)
+    if not request.streamed:
+        body.pop("stream_options", None)
+    return json_request("/responses", body)
+
+
+def _write_tool(tool: ToolDefinition) -> JsonObject:
+    entry = present(type="function", name=tool.name, description=tool.description)
+    return entry | {"parameters": tool.input_schema, "strict": None} | extra_of(tool)
