@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from tests.support.traffic import assistant, call, chat, logged, moment, result, user
+from turntape.errors import TurntapeError
+from turntape.filters import Filters
+
+
+@pytest.fixture
+def filled(store):
+    escaped = user(result("1", json.dumps({"name": "森川"})))
+    store.add(
+        [
+            *chat("a", 3),
+            logged("j", [user("Who?"), assistant(call("1")), escaped], assistant("Her"), at=20),
+            logged("t", [], None, at=30, caller="Batch-Job", tags={"team": "search"}),
+        ]
+    )
+    return store
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        (Filters(since=moment(1), until=moment(20)), ["a1", "a2"]),
+        (Filters(errors=True), ["t"]),
+        (Filters(caller="batch"), ["t"]),
+        (Filters(model="other"), []),
+        (Filters(tags=("team=search",)), ["t"]),
+        (Filters(tags=("team=sea",)), []),
+        (Filters(grep="森川"), ["j"]),
+        (Filters(grep="Answer 2"), ["a2"]),
+        (Filters(grep="assistant"), []),
+    ],
+)
+def test_filters_select_round_trips(filled, filters, expected):
+    assert [trip.request_id for trip in filled.summaries(filters)] == expected
+
+
+def test_a_conversation_passes_a_filter_whole(filled):
+    (found,) = filled.conversations(Filters(grep="answer 2"))
+
+    assert (found.title, found.round_trips, found.turns) == ("a question 0", 3, 3)
+    assert (found.usage.input_tokens, found.prompt_sizes) == (90, (10, 30, 50))
+
+
+def test_any_members_id_prefix_or_request_id_picks_the_conversation(filled):
+    root, _, last, *_ = filled.summaries()
+
+    assert filled.conversation(last.id[:6].upper()).id == root.id
+    assert filled.conversation("a1").id == root.id
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [(None, "2 conversations. Pick one with -c"), ("*", "No id starts"), ("t", "without a body")],
+)
+def test_a_choice_that_picks_no_one_conversation_says_why(filled, wanted, message):
+    with pytest.raises(TurntapeError, match=message):
+        filled.conversation(wanted)
+
+
+def test_an_earlier_round_trip_takes_over_the_conversations_id(store):
+    first, *later = chat("a", 3)
+    store.add(later)
+    (before,) = store.conversations()
+
+    store.add([first])
+
+    (after,) = store.conversations()
+    assert after.id != before.id
+    assert store.conversation(before.id).id == after.id
+
+
+def test_requests_of_a_conversation_share_their_messages(filled):
+    first, _, last = filled.conversation("a0").round_trips
+
+    assert first.request.messages[0] is last.request.messages[0]
