@@ -63,7 +63,7 @@ def exact_digest(capture: Capture, occurrence: int, digests: bytes | None) -> by
     return sha256(content).digest()[:16]
 
 
-def tell_apart(shared_id: str, sightings: Iterable[Sighting]) -> dict[str, list[Sighting]]:
+def tell_apart(shared_id: str, sightings: Iterable[Sighting]) -> dict[str, set[Sighting]]:
     """Group the captures that share an id by call. Fixtures and mock servers reuse request ids."""
     calls: list[list[Sighting]] = []
     unpaired: dict[CaptureKind, dict[Mark, list[list[Sighting]]]] = {}
@@ -82,9 +82,9 @@ def tell_apart(shared_id: str, sightings: Iterable[Sighting]) -> dict[str, list[
         else:
             calls.append(copies)
     if len(calls) == 1:
-        return {shared_id: calls[0]}
+        return {shared_id: set(calls[0])}
     return {
-        _id(shared_id.encode() + canonical(msgspec.structs.astuple(call[0])[:-1])): call
+        _id(shared_id.encode() + canonical(msgspec.structs.astuple(call[0])[:-1])): set(call)
         for call in calls
     }
 

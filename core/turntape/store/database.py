@@ -13,6 +13,7 @@ from turntape.jsonvalue import dump
 from turntape.store.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "store.db"
+ANY_OF = "IN (SELECT value FROM json_each(?))"
 
 _FILE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _LOCK_WAIT_S = 120
@@ -148,7 +149,7 @@ def _make_private(file: Path, *, own_folder: bool) -> None:
 
 
 def as_json_list(values: Iterable[object]) -> str:
-    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    """Any number of values as one parameter, for `ANY_OF`."""
     return dump(list(values))
 
 

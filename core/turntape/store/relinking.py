@@ -9,11 +9,10 @@ import msgspec
 
 from turntape.jsonvalue import dump
 from turntape.linking import Keys, Link, link
-from turntape.store.database import Database, as_json_list
+from turntape.store.database import ANY_OF, Database, as_json_list
 from turntape.store.trip_rows import JOINED, decode_keys
 
 _CHUNK = 5000
-_ANY_OF = "IN (SELECT value FROM json_each(?))"
 
 
 class _Member(msgspec.Struct, frozen=True, gc=False):
@@ -48,7 +47,7 @@ def relink(database: Database) -> None:
             members = _with_relatives(sql, chunk)
             _write_links(sql, members)
             done = as_json_list({*chunk, *(member.n for member in members)})
-            sql.execute(f"DELETE FROM unlinked WHERE trip {_ANY_OF}", (done,))
+            sql.execute(f"DELETE FROM unlinked WHERE trip {ANY_OF}", (done,))
 
 
 def forget_trips(sql: sqlite3.Connection, trips: Sequence[int]) -> None:
@@ -63,8 +62,13 @@ def forget_trips(sql: sqlite3.Connection, trips: Sequence[int]) -> None:
         "DELETE FROM handles WHERE handle = ? AND trip = ?",
         [(handle, member.n) for member in members for handle in _handles(member.keys)],
     )
-    for table, column in ("trips", "n"), ("links", "trip"), ("unlinked", "trip"):
-        sql.execute(f"DELETE FROM {table} WHERE {column} {_ANY_OF}", (as_json_list(trips),))
+    for table, column in (
+        ("trips", "n"),
+        ("sightings", "trip"),
+        ("links", "trip"),
+        ("unlinked", "trip"),
+    ):
+        sql.execute(f"DELETE FROM {table} WHERE {column} {ANY_OF}", (as_json_list(trips),))
 
 
 def _handles(keys: Keys) -> list[int]:
@@ -98,7 +102,7 @@ def _with_relatives(sql: sqlite3.Connection, trips: Sequence[int]) -> list[_Memb
 
 def _members(sql: sqlite3.Connection, trips: Sequence[int]) -> list[_Member]:
     rows = sql.execute(
-        f"SELECT {_MEMBER_COLUMNS} FROM {JOINED} WHERE trips.n {_ANY_OF} AND keys IS NOT NULL",
+        f"SELECT {_MEMBER_COLUMNS} FROM {JOINED} WHERE trips.n {ANY_OF} AND keys IS NOT NULL",
         (as_json_list(trips),),
     )
     return [_Member(decode_keys(row[0]), *row[1:]) for row in rows]
@@ -108,8 +112,8 @@ def _relatives(sql: sqlite3.Connection, members: Sequence[_Member]) -> set[int]:
     partners = {~handle for member in members for handle in _handles(member.keys)}
     conversations = {member.conversation for member in members}
     rows = sql.execute(
-        f"SELECT trip FROM handles WHERE handle {_ANY_OF}"
-        f" UNION SELECT trip FROM links WHERE conversation {_ANY_OF}",
+        f"SELECT trip FROM handles WHERE handle {ANY_OF}"
+        f" UNION SELECT trip FROM links WHERE conversation {ANY_OF}",
         (as_json_list(partners), as_json_list(conversations)),
     )
     return {n for (n,) in rows}
@@ -117,7 +121,7 @@ def _relatives(sql: sqlite3.Connection, members: Sequence[_Member]) -> set[int]:
 
 def _drop_trees(sql: sqlite3.Connection, members: Sequence[_Member]) -> None:
     conversations = as_json_list({member.conversation for member in members})
-    sql.execute(f"DELETE FROM trees WHERE id {_ANY_OF}", (conversations,))
+    sql.execute(f"DELETE FROM trees WHERE id {ANY_OF}", (conversations,))
 
 
 def _write_links(sql: sqlite3.Connection, members: Sequence[_Member]) -> None:

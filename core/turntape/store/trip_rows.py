@@ -17,7 +17,7 @@ _COLUMNS = """id, origin_index, request_id, started, streamed, status, error, er
     stop_reason, incomplete, missing, input_tokens, cache_read_tokens, cache_write_tokens,
     output_tokens, max_tokens, latency_ms, first_token_ms, tags"""
 _WRITTEN = f"n, shared_id, context, {_COLUMNS}, question, keys"
-_INSERT = f"INSERT OR REPLACE INTO trips ({_WRITTEN}) VALUES (?{', ?' * _WRITTEN.count(',')})"
+_INSERT = f"INSERT INTO trips ({_WRITTEN}) VALUES (?{', ?' * _WRITTEN.count(',')})"
 
 JOINED = "trips JOIN contexts ON contexts.n = context LEFT JOIN links ON links.trip = trips.n"
 SELECT = f"""SELECT trips.n, {_COLUMNS}, api, model, host, account, region, caller, path,

@@ -6,13 +6,12 @@ from datetime import datetime
 from turntape.entries import EntryReader
 from turntape.errors import TurntapeError
 from turntape.store.archive import Archive, digests_in
-from turntape.store.database import Database, as_json_list, to_microseconds
+from turntape.store.database import ANY_OF, Database, as_json_list, to_microseconds
 from turntape.store.relinking import forget_trips, relink
 from turntape.store.schema import INDEX_TABLES
 from turntape.store.writing import Added, Writer
 
 _CHUNK = 5000
-_ANY_OF = "IN (SELECT value FROM json_each(?))"
 
 
 def rows_before(database: Database, moment: datetime) -> tuple[list[int], list[int]]:
@@ -29,14 +28,12 @@ def remove(database: Database, trips: Sequence[int], tool_captures: Sequence[int
     with database.writing() as sql:
         for start in range(0, len(trips), _CHUNK):
             chunk = trips[start : start + _CHUNK]
+            captures = f"SELECT capture FROM sightings WHERE trip {ANY_OF}"
+            sql.execute(f"DELETE FROM captures WHERE n IN ({captures})", (as_json_list(chunk),))
             forget_trips(sql, chunk)
-            these = (as_json_list(chunk),)
-            sightings = f"sightings WHERE trip {_ANY_OF}"
-            sql.execute(f"DELETE FROM captures WHERE n IN (SELECT capture FROM {sightings})", these)
-            sql.execute(f"DELETE FROM {sightings}", these)
         for table, column in ("captures", "n"), ("tool_traffic", "capture"):
             sql.execute(
-                f"DELETE FROM {table} WHERE {column} {_ANY_OF}", (as_json_list(tool_captures),)
+                f"DELETE FROM {table} WHERE {column} {ANY_OF}", (as_json_list(tool_captures),)
             )
         _drop_unused(database)
         relink(database)

@@ -19,6 +19,7 @@ from turntape.tool_traffic import mcp_method
 
 _BATCH_CAPTURES = 1000
 _BATCH_BYTES = 16 * 2**20
+_HAS_ID = "id = :id OR shared_id = :id"
 
 _encode_sighting = msgspec.msgpack.Encoder().encode
 _decode_sighting = msgspec.msgpack.Decoder(Sighting).decode
@@ -89,11 +90,12 @@ class Writer:
         table = TripTable(sql)
         repeated: dict[str, list[_Call]] = defaultdict(list)
         for call in self._calls:
-            query = "SELECT 1 FROM trips WHERE id = ?1 OR shared_id = ?1"
-            if sql.execute(query, (call.id,)).fetchone():
+            if sql.execute(f"SELECT 1 FROM trips WHERE {_HAS_ID}", {"id": call.id}).fetchone():
                 repeated[call.id].append(call)
             else:
-                _insert_call(sql, call, table.put(call.row))
+                _assign(
+                    sql, table.put(call.row), {call.sighting: _insert_capture(sql, call.packed)}
+                )
                 self.added.round_trips += 1
         for shared_id, calls in repeated.items():
             new = self._regroup(sql, table, shared_id, calls)
@@ -104,34 +106,27 @@ class Writer:
         self, sql: sqlite3.Connection, table: TripTable, shared_id: str, calls: list[_Call]
     ) -> int:
         """Sort out captures whose id the store already has. Gives how many round trips are new."""
-        rows = sql.execute(
-            "SELECT sighting, capture, trips.n, id FROM trips JOIN sightings ON trip = trips.n"
-            " WHERE id = ?1 OR shared_id = ?1",
-            (shared_id,),
-        ).fetchall()
-        held = {_decode_sighting(row[0]): row[1:] for row in rows}
-        old_trips = {trip_id: n for _, n, trip_id in held.values()}
+        captures: dict[Sighting, int] = {}
+        old: dict[tuple[str, int], set[Sighting]] = defaultdict(set)
+        query = "SELECT id, n, sighting, capture FROM trips JOIN sightings ON trip = n"
+        for trip_id, n, data, capture in sql.execute(f"{query} WHERE {_HAS_ID}", {"id": shared_id}):
+            sighting = _decode_sighting(data)
+            captures[sighting] = capture
+            old[trip_id, n].add(sighting)
         for call in calls:
-            if call.sighting not in held:
-                held[call.sighting] = _insert_call(sql, call, trip=0), 0, None
+            if call.sighting not in captures:
+                captures[call.sighting] = _insert_capture(sql, call.packed)
 
-        groups = tell_apart(shared_id, held)
-        moved = {
-            held[each][2] for key, group in groups.items() for each in group if held[each][2] != key
-        }
-        forget_trips(sql, [n for trip_id, n in old_trips.items() if trip_id not in groups])
-        for trip_id, group in groups.items():
-            if trip_id not in moved and all(held[each][2] == trip_id for each in group):
-                continue
-            n = old_trips.get(trip_id) or _next_trip(sql)
-            sql.executemany(
-                "INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)",
-                [(held[each][0], n, _encode_sighting(each)) for each in group],
-            )
+        groups = tell_apart(shared_id, captures)
+        kept = {trip_id for (trip_id, _), group in old.items() if groups.get(trip_id) == group}
+        forget_trips(sql, [n for trip_id, n in old if trip_id not in kept])
+        for trip_id in sorted(groups.keys() - kept):
+            n = _next_trip(sql)
+            _assign(sql, n, {each: captures[each] for each in groups[trip_id]})
             trip = Loader(self._archive).parsed(n, trip_id)
             row = row_of(trip, keys_of(trip, Gists()))
             table.put(row, n=n, shared_id=None if trip_id == shared_id else shared_id)
-        return max(0, len(groups) - len(old_trips))
+        return max(0, len(groups) - len(old))
 
     def _write_tool_requests(self, sql: sqlite3.Connection) -> None:
         for request in self._tool_requests:
@@ -144,11 +139,9 @@ class Writer:
             self.added.tool_exchanges += 1
 
 
-def _insert_call(sql: sqlite3.Connection, call: _Call, trip: int) -> int:
-    capture = _insert_capture(sql, call.packed)
-    row = capture, trip, _encode_sighting(call.sighting)
-    sql.execute("INSERT INTO sightings VALUES (?, ?, ?)", row)
-    return capture
+def _assign(sql: sqlite3.Connection, trip: int, captures: dict[Sighting, int]) -> None:
+    rows = [(capture, trip, _encode_sighting(each)) for each, capture in captures.items()]
+    sql.executemany("INSERT INTO sightings VALUES (?, ?, ?)", rows)
 
 
 def _insert_capture(sql: sqlite3.Connection, packed: Packed) -> int:

@@ -11,7 +11,7 @@ from turntape.model import ConversationSummary, RoundTrip
 
 _NUMBER_COLUMNS = frozenset({"turn", "turns", "trips", "in", "out", "errors", "ms"})
 # Dropped in this order until the last column has room.
-_OPTIONAL_COLUMNS = ("ms", "turn", "model", "conversation")
+_OPTIONAL_COLUMNS = ("ms", "turn", "model", "conversation", "out")
 _NARROWEST_LAST_COLUMN = 20
 _WIDEST_MODEL = 30
 _UNKNOWN = "-"
