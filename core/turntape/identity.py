@@ -9,7 +9,7 @@ import msgspec
 
 from turntape.jsonvalue import canonical, parse
 from turntape.linking.keys import Mark, mark
-from turntape.model import Capture, CaptureKind, Reply, RoundTrip
+from turntape.model import Capture, CaptureKind, RoundTrip
 
 _ID_LENGTH = 20
 
@@ -51,7 +51,7 @@ def call_id(capture: Capture, trip: RoundTrip, occurrence: int) -> str:
 def sighting_of(
     capture: Capture, trip: RoundTrip, occurrence: int, request: Mark, digests: bytes | None
 ) -> Sighting:
-    reply = 0 if capture.response_body is None else _reply_mark(trip.reply)
+    reply = 0 if capture.response_body is None and not trip.error else _outcome_mark(trip)
     exact = exact_digest(capture, occurrence, digests)
     return Sighting(capture.kind, _seconds(capture), occurrence, request, reply, mark(exact))
 
@@ -110,8 +110,8 @@ def _request_meaning(capture: Capture) -> bytes:
     return (capture.request_body or b"") if value is None else canonical(value)
 
 
-def _reply_mark(reply: Reply | None) -> Mark:
-    return mark(canonical((reply.parts, reply.usage, reply.error))) if reply else 0
+def _outcome_mark(trip: RoundTrip) -> Mark:
+    return mark(canonical((trip.reply.parts if trip.reply else (), trip.usage, trip.error)))
 
 
 def _seconds(capture: Capture) -> float:

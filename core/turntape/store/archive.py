@@ -72,7 +72,7 @@ class Archive:
         """The `request` and `data` of each capture of a round trip."""
         return self._database.sql.execute(
             "SELECT request, data FROM sightings JOIN captures ON n = capture WHERE trip = ?"
-            " ORDER BY capture",
+            " ORDER BY sighting",  # not by arrival
             (trip,),
         )
 

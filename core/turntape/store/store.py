@@ -154,6 +154,10 @@ class Store:
         with self._database.reading():
             return self._tools.all(filters)
 
+    def count_tool_exchanges(self) -> int:
+        with self._database.reading() as sql:
+            return int(sql.execute("SELECT count(*) FROM tool_traffic").fetchone()[0])
+
     def remove_before(self, moment: datetime) -> int:
         """Gives how many round trips went. Those without a time stay."""
         with self._database.writing():
