@@ -1,5 +1,6 @@
 """List prices and context windows, from the data that ships with genai-prices. Never online."""
 
+import math
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -55,12 +56,11 @@ def context_window(model: str | None) -> int | None:
 
 
 def dollars(amount: float | None) -> str:
-    """An amount for the screen. An unknown one is blank."""
+    """To the cent, or to two digits if that is finer. An unknown amount is blank."""
     if amount is None:
         return ""
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}"
+    decimals = 1 - math.floor(math.log10(amount)) if amount > 0 else 0
+    return f"${amount:,.{max(decimals, 2)}f}"
 
 
 @lru_cache(maxsize=1024)

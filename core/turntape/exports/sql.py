@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from turntape import prices
 from turntape.errors import TurntapeError
-from turntape.exports.files import flat
+from turntape.exports.formats import flat
 from turntape.exports.selection import Selection
 from turntape.exports.tables import TABLES, TOOL_CALLS
 from turntape.filters import NO_FILTERS, Filters

@@ -51,10 +51,19 @@ def timed(conversation):
 
 
 def test_a_turn_is_drawn_as_arrows_between_four_lanes():
-    drawn = f"{draw_header(80).plain}\n{picture(timed(with_inputs(lookup(), 100, 125)), 80)}"
+    drawn = f"{draw_header(72).plain}\n{picture(timed(with_inputs(lookup(), 100, 125)), 72)}"
 
     assert drawn.splitlines() == [
-        "User   App   Model  Tools ▓ system  ▒ tools  ░ history  █ new",
+        "User  App  Model Tools               ▓ system  ▒ tools  ░ history  █ new",
+        "── Turn 1 ──────────── 245 tokens · model 2.0 s · tools ~2.0 s ─────────",
+        " ├────►│     │     │   Who?",
+        " │     ├─#1─►│     │   ▓▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒█      100 in",
+        " │     │◄────┤     │   calls find  10 out · 1.0 s",
+        " │     ├─────┼────►│   find(id=1)",
+        " │     │◄────┼─────┤   Ann",
+        " │     ├─#2─►│     │   ▓▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒░████  125 in +25",
+        " │     │◄────┤     │   answers  10 out · 1.0 s",
+        " │◄────┤     │     │   It is Ann.",
     ]
 
 

@@ -17,12 +17,13 @@ def bar(
     The first `cached` tokens are underlined, and a context window within the scale is a line.
     """
     scale = max(scale, split.total, 1)
-    cells = [max(round(size * width / scale), 1) if size else 0 for size in split.sizes]
-    while sum(cells) > max(width, 0):
-        cells[cells.index(max(cells))] -= 1
-    text = Text()
-    for segment, count in zip(SEGMENTS, cells, strict=True):
-        text.append(GLYPHS[segment] * count, STYLES[segment])
+    present = [(name, size) for name, size in zip(SEGMENTS, split.sizes, strict=True) if size]
+    text, reached = Text(), 0
+    for index, (segment, size) in enumerate(present, 1):
+        reached += size
+        # However small, each segment gets a cell, and leaves one for each that follows.
+        end = min(max(round(reached * width / scale), len(text) + 1), width - len(present) + index)
+        text.append(GLYPHS[segment] * (end - len(text)), STYLES[segment])
     if cached:
         text.stylize("underline", 0, max(round(cached * width / scale), 1))
     text.pad_right(width - len(text))

@@ -10,7 +10,7 @@ from turntape.model import Conversation
 from turntape_viewer.text import spending
 from turntape_viewer.text.sequence import Note, draw_header, draw_wrapped, sequence_rows
 
-_MOST_LINES = 4  # of one message
+_MOST_LINES = 6  # of one message
 
 
 def draw_conversation(

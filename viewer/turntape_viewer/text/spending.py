@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from turntape import prices, tokens
-from turntape.analysis.growth import SEGMENTS, Growth, Item, ItemKind
+from turntape.analysis.growth import SEGMENTS, Growth, Item, ItemKind, Split
 from turntape.display import one_line, plural
 from turntape.model import Conversation
 from turntape_viewer.text import charts
@@ -68,14 +68,29 @@ def shares(growth: Growth) -> dict[str, str]:
     }
 
 
+def headline(growth: Growth) -> str:
+    """Why the conversation is as big as it is."""
+    split = growth.split
+    size, cause = max(
+        (split.system + split.tools, _fixed_part(split)),
+        (split.history, "history, sent again with each request"),
+        (split.new, "new messages and tool results"),
+    )
+    return f"~{size / max(split.total, 1):.0%} of the input tokens went to {cause}"
+
+
+def _fixed_part(split: Split) -> str:
+    names = {"the system prompt": split.system, "tool definitions": split.tools}
+    return " and ".join(name for name, size in names.items() if size)
+
+
 def item_figures(item: Item) -> tuple[str, ...]:
     """In the order of `ITEM_HEADINGS`."""
-    cost = prices.dollars(item.cost)
     return (
         f"~{item.tokens:,}",
         f"{item.sends:,}×",
         f"~{item.total_tokens:,}",
-        f"~{cost}" if cost.startswith("$") else cost,
+        "" if item.cost is None else f"~{prices.dollars(item.cost)}",
     )
 
 
@@ -94,7 +109,7 @@ def estimate_note(growth: Growth) -> str:
 def draw_spending(growth: Growth, width: int) -> Iterator[Text]:
     """The whole input as one bar, then the things that took most of it."""
     width = min(width, _WIDEST_TABLE)
-    yield Text("Where the input tokens went", "bold")
+    yield Text(headline(growth), "bold")
     yield charts.bar(growth.split, growth.split.total, width)
     yield Text("   ").join(
         Text.assemble((charts.GLYPHS[name], charts.STYLES[name]), f" {name} {share}")

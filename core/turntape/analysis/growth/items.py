@@ -87,7 +87,7 @@ def _kind(piece: Piece) -> ItemKind:
 def _label(piece: Piece, names: dict[str | None, str]) -> str:
     match piece.source:
         case None:
-            return "the provider's own instructions for tools (inferred)"
+            return "(inferred) the provider's own tool prompt"
         case ToolDefinition(name=name):
             return one_line(name)
         case ToolResult() as result if called := result.name or names.get(result.call_id):

@@ -139,7 +139,7 @@ def _write_page(selection: "Selection", path: Path, redactor: "Redactor | None")
 def _write_data(
     selection: "Selection", path: Path, form: str, table_name: str, redactor: "Redactor | None"
 ) -> None:
-    from turntape.exports import files, masking, otlp, tables
+    from turntape.exports import formats, masking, otlp, tables
 
     with _opened(path) as output:
         if form == "otlp":
@@ -149,4 +149,4 @@ def _write_data(
         rows = table.rows(selection)
         if redactor:
             rows = masking.masked_rows(table, rows, redactor)
-        files.WRITERS[form](table, rows, output)
+        formats.WRITERS[form](table, rows, output)

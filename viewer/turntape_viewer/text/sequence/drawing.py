@@ -32,10 +32,10 @@ def draw_header(width: int, *, legend: bool = True) -> Text:
     for lane, name in enumerate(LANES):
         line.pad_right(max(_column(lane, width) - len(name) // 2, 0) - len(line))
         line.append(name, "bold")
-    line.pad_right(max(_indent(width) - len(line), 1))
     keys = charts.legend() if legend else Text()
-    if len(line) + len(keys) > width:
+    if len(line) + len(keys) >= width:
         keys = Text(" ").join(keys.split("  "))
+    line.pad_right(max(min(width, _indent(width) + _LONGEST_BAR) - len(line) - len(keys), 1))
     return _cut(line + keys, width)
 
 

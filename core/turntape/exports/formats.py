@@ -1,4 +1,4 @@
-"""Write a table's rows as JSON Lines, CSV or Parquet, a few at a time."""
+"""A table's rows as JSON Lines, CSV or Parquet, written as they come, or as a data frame."""
 
 import codecs
 import csv
@@ -12,6 +12,7 @@ from turntape.exports.tables import ColumnType, Table
 from turntape.jsonvalue import Json, JsonObject, dump
 
 if TYPE_CHECKING:
+    import pandas
     import pyarrow
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
@@ -60,14 +61,36 @@ def arrow_schema(table: Table) -> "pyarrow.Schema":
 def arrow_table(table: Table, flat_rows: list[list[Json]]) -> "pyarrow.Table":
     import pyarrow as pa
 
-    columns = [
-        [
-            row[at] and datetime.fromisoformat(row[at]) if kind == "time" else row[at]
-            for row in flat_rows
-        ]
-        for at, kind in enumerate(table.columns.values())
-    ]
-    return pa.table(columns, schema=arrow_schema(table))
+    return pa.table(_columns(table, flat_rows), schema=arrow_schema(table))
+
+
+def data_frame(table: Table, rows: Iterable[JsonObject]) -> "pandas.DataFrame":
+    """An unknown count is `<NA>` in a column of integers, and JSON is Python values."""
+    import pandas as pd
+
+    dtypes: dict[ColumnType, str] = {
+        "json": "object",
+        "integer": "Int64",
+        "real": "float64",
+        "boolean": "boolean",
+        "time": "datetime64[us, UTC]",
+    }
+    columns = _columns(table, [[row[name] for name in table.columns] for row in rows])
+    return pd.DataFrame(
+        {
+            name: pd.Series(columns[name], dtype=dtypes.get(kind, "string"))
+            for name, kind in table.columns.items()
+        }
+    )
+
+
+def _columns(table: Table, rows: list[list[Json]]) -> dict[str, list[Json]]:
+    columns = {}
+    for at, (name, kind) in enumerate(table.columns.items()):
+        values = [row[at] for row in rows]
+        is_time = kind == "time"
+        columns[name] = [it and datetime.fromisoformat(it) for it in values] if is_time else values
+    return columns
 
 
 def _cell(value: Json) -> Json:
