@@ -48,7 +48,8 @@ def test_every_column_is_documented(table):
 
 def test_joins_and_json_functions_work_on_a_source(tmp_path):
     query = """WITH failed AS (SELECT count(*) AS n FROM round_trips WHERE error IS NOT NULL)
-        SELECT value, input_tokens, n FROM Tool_Calls JOIN round_trips ON round_trips.id = round_trip,
+        SELECT value, input_tokens, n
+        FROM Tool_Calls JOIN round_trips ON round_trips.id = round_trip,
         json_each(arguments), failed WHERE key = 'id';"""
 
     rows = turntape_json("sql", query, awkward_log(tmp_path))
