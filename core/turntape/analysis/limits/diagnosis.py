@@ -1,0 +1,202 @@
+"""From round trips to a report on each quota that they met."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+
+import pandas as pd
+from msgspec.structs import replace
+
+from turntape import tokens
+from turntape.analysis.limits import capacity, ceilings, notes, prompts, retries, traffic, whatif
+from turntape.analysis.limits.ceilings import Ceilings
+from turntape.analysis.limits.classify import Stated, is_refusal
+from turntape.analysis.limits.incidents import find_incidents
+from turntape.analysis.limits.inference import Fit, fit
+from turntape.analysis.limits.load import Load
+from turntape.analysis.limits.refusals import Captures, read_stated, refusals
+from turntape.analysis.limits.report import (
+    PER_MINUTE,
+    Headroom,
+    Limit,
+    LimitsReport,
+    Parts,
+    QuotaReport,
+    Scope,
+)
+from turntape.analysis.limits.rules import NO_CONFIG, Dimension, LimitsConfig, Rule, rule_for
+from turntape.model import RoundTrip, TripSummary
+
+type Loader = Callable[[str], RoundTrip]
+
+_INCIDENT_SAMPLE = 12
+_WHAT_IF_SAMPLE = 40
+
+
+def diagnose(
+    summaries: Iterable[TripSummary],
+    load: Loader,
+    captures: Captures,
+    *,
+    rpm: int | None = None,
+    tpm: int | None = None,
+    config: LimitsConfig = NO_CONFIG,
+    published: Callable[[Scope], Ceilings] | None = None,
+    about: Callable[[TripSummary], bool] | None = None,
+) -> LimitsReport:
+    """Bodies are loaded only for refusals that have one, and for a bounded sample.
+
+    All of `summaries` count as load, since they share the quota; `about` picks those to report on.
+    """
+    about = about or (lambda _: True)
+    trips, other_errors = _set_aside_other_errors(summaries, about)
+    bodies = _Bodies(load)
+    reports = []
+    for scope, members in traffic.by_scope(trips).items():
+        if not any(map(about, members)):
+            continue
+        stated = {
+            index: read_stated(trip, trip.error, scope.provider, captures)
+            for index, trip in enumerate(members)
+            if trip.error
+        }
+        rule = _rule(scope, config, stated.values())
+        headers = bodies.load(members[-1].id).response_headers
+        given = ceilings.first_known(
+            {
+                "flag": {"requests": rpm, "tokens": tpm},
+                "config": {"requests": rule.rpm, "tokens": rule.tpm},
+                "service_quotas": published(scope) if published else {},
+                "response": ceilings.in_responses(scope.provider, headers, stated.values()),
+            }
+        )
+        frame = traffic.table(members)
+        frame["cause"] = pd.Series({i: said.cause for i, said in stated.items()}, dtype=object)
+        frame["reported"] = frame.index.isin([index for index in stated if about(members[index])])
+        frame["call"] = retries.calls_of(frame, members)
+        reports.append(_report(scope, members, frame, stated, rule, given, bodies))
+    reports.sort(key=lambda each: (-len(each.refusals), -each.attempts))
+    return LimitsReport(quotas=tuple(reports), other_errors=dict(other_errors.most_common()))
+
+
+class _Bodies:
+    """Samples of the prompts."""
+
+    def __init__(self, load: Loader) -> None:
+        self.load = load
+        self._estimator = cache(tokens.estimator)
+
+    def makeup(self, trips: Sequence[TripSummary], most: int) -> prompts.Makeup | None:
+        sample = [self.load(trip.id) for trip in prompts.evenly(trips, most)]
+        return prompts.makeup(sample, self._estimator()) if sample else None
+
+    def parts(self, trips: Sequence[TripSummary]) -> Parts | None:
+        makeup = self.makeup(trips, _INCIDENT_SAMPLE)
+        return makeup.parts if makeup else None
+
+
+def _set_aside_other_errors(
+    summaries: Iterable[TripSummary], about: Callable[[TripSummary], bool]
+) -> tuple[list[TripSummary], Counter[str]]:
+    refuses = cache(is_refusal)
+    trips = []
+    other_errors: Counter[str] = Counter()
+    for trip in summaries:
+        if trip.error is None or refuses(trip.status, trip.error):
+            trips.append(trip)
+        elif about(trip):
+            other_errors[trip.error.code] += 1
+    return trips, other_errors
+
+
+def _rule(scope: Scope, config: LimitsConfig, stated: Iterable[Stated]) -> Rule:
+    """Where output has a quota of its own and that is the one met, tokens are output tokens."""
+    rule = rule_for(scope.provider, scope.model, config)
+    on_output = [said.on_output for said in stated if said.cause == "tokens"]
+    if sum(on_output) > len(on_output) / 2:
+        return replace(rule, counts_input=False, output_multiplier=1)
+    return rule
+
+
+def _report(
+    scope: Scope,
+    trips: Sequence[TripSummary],
+    recorded: pd.DataFrame,
+    stated: dict[int, Stated],
+    rule: Rule,
+    given: dict[Dimension, Limit],
+    bodies: _Bodies,
+) -> QuotaReport:
+    frame = traffic.with_sizes(recorded)
+    timed = frame[frame["at"].notna() & (frame["passed"] | frame["cause"].isin(PER_MINUTE))]
+    found = fit(timed, rule, given) if timed["passed"].any() else None
+    fitted = found.charging.rule if found else rule
+    limits = given | found.limits if found else given
+    refused = tuple(refusals(frame, trips, stated, found))
+    tries = frame[frame["call"].isin(frame["call"][frame["reported"]])]
+    guessed = any(each.guessed for each in refused)
+    turn = capacity.turn_cost(frame, trips, fitted)
+    report = QuotaReport(
+        scope=scope,
+        attempts=len(frame),
+        passed=int(frame["passed"].sum()),
+        refusals=refused,
+        window=fitted.window,
+        limits=tuple(limits[name] for name in sorted(limits)),
+        turn=turn,
+        capacity=capacity.capacity(turn, limits.values()) if turn else None,
+        retries=retries.summarise(tries, guessed=guessed) if refused else None,
+        notes=(
+            *(notes.on_fit(found, rule, int((~timed["passed"]).sum())) if found else ()),
+            *notes.on_charging(recorded, rule, fitted),
+            *notes.on_traffic(recorded, refused),
+        ),
+    )
+    return _with_load(report, timed, trips, found, bodies) if found else report
+
+
+def _with_load(
+    report: QuotaReport,
+    timed: pd.DataFrame,
+    trips: Sequence[TripSummary],
+    found: Fit,
+    bodies: _Bodies,
+) -> QuotaReport:
+    """Add the findings that need times."""
+    charging = found.charging
+    dimension = _dimension_at_issue(report)
+    kept = traffic.charges(timed, charging.rule)[1]
+    incidents = find_incidents(timed, trips, kept, dimension, bodies.parts)
+    demand = retries.first_tries(timed)
+    smallest = whatif.smallest_quota(demand, charging)
+    headroom = tuple(
+        Headroom(
+            dimension=limit.dimension,
+            limit=limit.low,
+            peak=Load(timed, limit.dimension, charging).smallest_limit(0),
+        )
+        for limit in report.limits
+        if timed["passed"].all()
+    )
+    if report.limits and (not headroom or any(each.peak > each.limit for each in headroom)):
+        passed = [trips[index] for index in timed.index[timed["passed"]].tolist()]
+        makeup = bodies.makeup(passed, _WHAT_IF_SAMPLE) if report.limit("tokens") else None
+        limits = {limit.dimension: limit for limit in report.limits}
+        simulation, what_ifs = whatif.simulate(timed, trips, limits, charging, smallest, makeup)
+        report = replace(report, simulation=simulation, what_ifs=what_ifs)
+    worst = incidents[0] if incidents else None
+    return replace(
+        report,
+        demand=capacity.figures(demand, charging.rule),
+        chart=capacity.chart(timed, report.limit(dimension), dimension, charging, worst),
+        incidents=incidents,
+        headroom=headroom,
+        smallest_quota=smallest,
+    )
+
+
+def _dimension_at_issue(report: QuotaReport) -> Dimension:
+    causes = Counter(each.cause for each in report.refusals)
+    if causes["tokens"] or causes["requests"]:
+        return "tokens" if causes["tokens"] > causes["requests"] else "requests"
+    return report.capacity.binding if report.capacity else "requests"

@@ -1,0 +1,90 @@
+"""The figures that providers put in their errors and headers: limits, and how long to wait."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from turntape.analysis.limits.rules import Dimension, Provider
+
+_NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
+_UNIT = r"(?:milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h|days?|d)(?![a-z])"
+_SPAN = re.compile(rf"({_NUMBER}) ?({_UNIT})")
+_STATED_WAIT = re.compile(
+    rf"(?:try again|retry|wait|resets?|retrydelay)\W{{1,8}}(?:in |after |for )?"
+    rf"((?:{_NUMBER} ?{_UNIT}(?:,? and |, | )?){{1,4}})"
+)
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+_LIMIT_HEADERS: dict[Dimension, tuple[str, ...]] = {
+    "requests": ("anthropic-ratelimit-requests-limit", "x-ratelimit-limit-requests"),
+    "tokens": (
+        "anthropic-ratelimit-input-tokens-limit",
+        "anthropic-ratelimit-tokens-limit",
+        "x-ratelimit-limit-tokens",
+    ),
+}
+_STATED_LIMIT = re.compile(r"(?:\blimit(?::| of)? |quotavalue\W{1,8})(\d[\d,]{0,15})")
+_ORGANISATION_LIMIT = re.compile(r"(\d[\d,]{0,15}) (?:input |output )?(?:tokens|requests) per min")
+
+
+def stated_wait_s(text: str, headers: Mapping[str, str]) -> float | None:
+    """From the headers that SDKs obey, or else from the lower-case `text` of the error."""
+    if (milliseconds := _number(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    if (seconds := _retry_after(headers)) is not None:
+        return seconds
+    if found := _STATED_WAIT.search(text):
+        return round(sum(_seconds(*span) for span in _SPAN.findall(found[1])), 3)
+    return None
+
+
+def stated_figure(name: str, text: str) -> int | None:
+    """One of the figures in "limit 30000, used 14567, requested 24754"."""
+    found = re.search(rf"\b{name}:? ~?(\d{{1,15}})\b", text)
+    return int(found[1]) if found else None
+
+
+def stated_limit(text: str) -> int | None:
+    """None as well where an error lists several, since it may not say which is which."""
+    figures = _ORGANISATION_LIMIT.findall(text) or _STATED_LIMIT.findall(text)
+    limits = {int(figure.replace(",", "")) for figure in figures}
+    return min(limits) if len(limits) == 1 or 0 in limits else None
+
+
+def limits_in(headers: Mapping[str, str], provider: Provider) -> dict[Dimension, int]:
+    """Limits a minute. Azure's -1 means unknown, and Groq counts requests by the day."""
+    limits: dict[Dimension, int] = {}
+    for dimension, names in _LIMIT_HEADERS.items():
+        value = next(filter(None, (_number(headers.get(name)) for name in names)), 0)
+        if value >= 1 and (provider, dimension) != ("groq", "requests"):
+            limits[dimension] = int(value)
+    return limits
+
+
+def spent_header(headers: Mapping[str, str]) -> str | None:
+    """The name of a quota header that says that nothing remains."""
+    spent = (name for name, value in headers.items() if _number(value) == 0)
+    return next((name for name in spent if re.search(r"ratelimit.*remaining", name)), None)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "")
+    if (seconds := _number(value)) is not None:
+        return seconds
+    try:
+        return max(0, (_date(value) - _date(headers.get("date", ""))).total_seconds())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _date(text: str) -> datetime:
+    moment = parsedate_to_datetime(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _number(text: str | None) -> float | None:
+    return float(text) if text and re.fullmatch(_NUMBER, text.strip()) else None
+
+
+def _seconds(amount: str, unit: str) -> float:
+    return float(amount) * (0.001 if unit.startswith(("ms", "milli")) else _SECONDS[unit[0]])

@@ -1,0 +1,162 @@
+"""Find the limits under which the calls that passed would pass, and the refused ones would not."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from turntape.analysis.limits.load import Charging, Load, lowest
+from turntape.analysis.limits.report import Limit
+from turntape.analysis.limits.rules import MINUTE_S, Dimension, Floats, Mask, Rule
+
+_NEARLY_ALL = 0.95
+_MOST = 0.85
+_FEWEST = 3  # refusals that an estimate of tokens must rest on, since their sizes are unknown
+
+
+class Trial(msgspec.Struct, frozen=True, kw_only=True):
+    """One limit, held against the traffic. Its masks mark the refusals that it would explain."""
+
+    load: Load
+    charging: Charging
+    limit: int
+    known: bool  # it was given, and nothing above it passed
+    possible: Mask  # if the refused call was as large as any
+    likely: Mask  # if it was of the usual size
+
+
+class Fit(msgspec.Struct, frozen=True, kw_only=True):
+    charging: Charging  # the nearest to the provider's rule that the traffic allows
+    limits: dict[Dimension, Limit]
+    exceeded: tuple[Limit, ...]  # given limits that the traffic disproves
+    rows: pd.Index  # what the columns below stand for
+    blamed: dict[Dimension, Mask]  # refusals with no stated cause that each limit explains
+    in_use: dict[Dimension, Floats]
+    explained: int
+
+
+def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
+    """`frame` holds timed calls, with the `cause` that each refusal states."""
+    first = _fit_window(frame, rule, given)
+    if not first.exceeded and first.explained >= _NEARLY_ALL * (~frame["passed"]).sum():
+        return first
+    other = replace(rule, window="bucket" if rule.window == "sliding" else "sliding")
+    second = _fit_window(frame, other, given)
+    return max(first, second, key=lambda each: (each.explained, -len(each.exceeded)))
+
+
+def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
+    cause = frame["cause"]
+    unstated = (cause == "unknown").to_numpy()
+    stated: dict[Dimension, Mask] = {
+        "requests": (cause == "requests").to_numpy(),
+        "tokens": (cause == "tokens").to_numpy(),
+    }
+    trials = {
+        dimension: _best_trial(frame, dimension, rule, given.get(dimension), refused | unstated)
+        for dimension, refused in stated.items()
+    }
+    # The load in a log's first minute may have begun before the log did.
+    at = frame["at"].to_numpy()
+    judged = (at >= at[0] + MINUTE_S) | (at[-1] < at[0] + 2 * MINUTE_S)
+    blamed = _blame(trials["requests"], trials["tokens"], unstated, judged)
+    limits: dict[Dimension, Limit] = {}
+    explained = 0
+    for dimension, trial in trials.items():
+        said = stated[dimension] & trial.possible
+        if not trial.known and not _covers(said, stated[dimension], judged, _MOST):
+            said[:] = False
+        due = blamed[dimension] | said
+        explained += int(due.sum())
+        if trial.known:
+            limits[dimension] = given[dimension]
+        elif due.any():
+            limits[dimension] = _estimate(dimension, trial, due)
+    return Fit(
+        charging=trials["tokens"].charging,
+        limits=limits,
+        exceeded=tuple(limit for name, limit in given.items() if not trials[name].known),
+        rows=frame.index,
+        blamed=blamed,
+        in_use={name: trial.load.in_use(trial.limit) for name, trial in trials.items()},
+        explained=explained,
+    )
+
+
+def _best_trial(
+    frame: pd.DataFrame, dimension: Dimension, rule: Rule, given: Limit | None, refused: Mask
+) -> Trial:
+    estimates = []
+    for charging in _ever_lighter(rule) if dimension == "tokens" else [Charging(rule)]:
+        load = Load(frame, dimension, charging)
+        smallest = load.smallest_limit(-1)
+        if given and smallest <= given.low:
+            return _trial(load, charging, given.low, refused, known=True)
+        if charging.rule == rule:
+            estimates.append(_trial(load, charging, smallest, refused, known=False))
+        elif not given:
+            break
+    return max(estimates, key=lambda trial: trial.likely.sum())
+
+
+def _ever_lighter(rule: Rule) -> Iterator[Charging]:
+    """A call that passed outranks any assumption, so they are given up one at a time."""
+    yield Charging(rule)
+    yield Charging(rule, holds=False)
+    yield Charging(rule := replace(rule, default_max_tokens=0), holds=False)
+    yield Charging(rule := replace(rule, reserves="input"), holds=False)
+    yield Charging(replace(rule, output_multiplier=min(1, rule.output_multiplier)), holds=False)
+
+
+def _trial(load: Load, charging: Charging, limit: int, refused: Mask, *, known: bool) -> Trial:
+    return Trial(
+        load=load,
+        charging=charging,
+        limit=limit,
+        known=known,
+        possible=refused & load.overflows(limit, _largest(load)),
+        likely=refused & load.overflows(limit, load.asked),
+    )
+
+
+def _largest(load: Load) -> Floats:
+    return np.full_like(load.asked, load.asked.max())
+
+
+def _blame(requests: Trial, tokens: Trial, refused: Mask, judged: Mask) -> dict[Dimension, Mask]:
+    """An estimated limit is believed only if it explains refusals that the other cannot."""
+    by_requests, by_tokens = requests.possible & refused, tokens.possible & refused
+    together = _covers(by_requests | by_tokens, refused, judged, _MOST)
+    enough = max(_FEWEST, (1 - _NEARLY_ALL) * refused.sum())
+    if requests.known:
+        is_requests = True
+    elif _covers(by_requests, refused, judged, _NEARLY_ALL):
+        is_requests = bool((by_requests & ~tokens.likely).any())
+    else:
+        is_requests = together and (by_requests & ~by_tokens).sum() >= enough
+    only_tokens = by_tokens & ~by_requests
+    is_tokens = tokens.known or (
+        together
+        and only_tokens.sum() >= enough
+        and (only_tokens & tokens.likely).sum() >= only_tokens.sum() / 2
+    )
+    # A count of requests is exact, so a full one settles the cause whatever the tokens were.
+    by_requests &= is_requests
+    return {"requests": by_requests, "tokens": by_tokens & ~by_requests & is_tokens}
+
+
+def _covers(explained: Mask, refused: Mask, judged: Mask, share: float) -> bool:
+    return bool(explained.sum() >= share * (explained | (refused & judged)).sum())
+
+
+def _estimate(dimension: Dimension, trial: Trial, refused: Mask) -> Limit:
+    """From the most that passed, up to the highest limit that still explains the refusals."""
+    asked = _largest(trial.load)
+
+    def too_high(limit: int) -> bool:
+        return bool(trial.load.overflows(limit, asked)[refused].mean() < _NEARLY_ALL)
+
+    high = lowest(too_high, trial.limit) - 1
+    return Limit(dimension=dimension, source="estimate", low=trial.limit, high=high)

@@ -1,0 +1,59 @@
+"""What a report assumed, and what it could not know."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from turntape.analysis.limits.inference import Fit
+from turntape.analysis.limits.report import Refusal
+from turntape.analysis.limits.rules import Rule
+from turntape.display import plural
+
+
+def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str]:
+    """`frame` has the sizes as they were recorded."""
+    passed = frame[frame["passed"]]
+    if passed.empty and any(each.cause in ("requests", "tokens") for each in refusals):
+        yield "No recorded call to this model passed, and a quota of zero would look the same."
+    if len(passed) and any(each.guessed for each in refusals):
+        yield "A refusal with no body has no size: the median call stands in for it."
+    if untimed := int(frame["at"].isna().sum()):
+        yield f"The load leaves out {plural(untimed, 'round trip')} with no recorded time."
+    if 0 < (unsized := int(passed["prompt"].isna().sum())) < len(passed):
+        yield f"The median size stands in for {plural(unsized, 'round trip')} with no token counts."
+
+
+def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
+    for limit in fit.exceeded:
+        yield (
+            f"More than {limit.span} {limit.dimension} passed within a minute, "
+            "so that limit is not the one that was in force."
+        )
+    if fit.charging.rule.window != rule.window:
+        how = "refills steadily" if rule.window == "sliding" else "is counted over a sliding minute"
+        yield f"The calls that passed fit a quota that {how}, so that is assumed."
+    if (unexplained := refused - fit.explained) > refused / 10:
+        yield (
+            f"The recorded load does not single out a limit for {plural(unexplained, 'refusal')}. "
+            "Calls that are not recorded here may share the quota."
+        )
+
+
+def on_charging(frame: pd.DataFrame, rule: Rule, fitted: Rule) -> Iterator[str]:
+    if fitted.output_multiplier > 1:
+        yield f"This model's quota counts each output token {fitted.output_multiplier:g} times."
+    unset = int((frame["passed"] & (frame["max_tokens"] == 0)).sum())
+    if unset and rule.reserves == "input_plus_max_tokens":
+        size = f" (~{rule.default_max_tokens:,} tokens)" if rule.default_max_tokens else ""
+        left_out = fitted.default_max_tokens != rule.default_max_tokens
+        yield (
+            f"max_tokens is unset in {plural(unset, 'call')}, so each reserves the model's largest "
+            f"output{size} while it runs. "
+            + (
+                "Calls passed that this would have refused, so it is left out."
+                if left_out
+                else "Set it."
+            )
+        )
+    if (fitted.reserves, fitted.output_multiplier) != (rule.reserves, rule.output_multiplier):
+        yield "Calls passed that the provider's rule would have refused, so a lighter one is used."

@@ -1,0 +1,89 @@
+"""Each refused call: what it says for itself, and what the traffic before it adds."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+
+import pandas as pd
+
+from turntape.analysis.limits.classify import Stated, classify
+from turntape.analysis.limits.inference import Fit
+from turntape.analysis.limits.report import Cause, Refusal
+from turntape.analysis.limits.retries import is_bodiless
+from turntape.analysis.limits.rules import MINUTE_S, Provider
+from turntape.model import Capture, Failure, TripSummary
+
+type Captures = Callable[[str], Sequence[Capture]]
+
+_LONGEST_BODY = 16_000
+_NO_REASON = "the log gives no reason"
+
+
+def read_stated(
+    trip: TripSummary, error: Failure, provider: Provider, captures: Captures
+) -> Stated:
+    if is_bodiless(trip):
+        return _by_code(provider, trip.status, error)
+    headers: dict[str, str] = {}
+    body = b""
+    for capture in captures(trip.id):
+        headers |= capture.response_headers
+        if capture.status != 200:  # The rest of a stream is the model's own words.
+            body = body or capture.response_body or b""
+    return classify(
+        provider, trip.status, error, headers, body[:_LONGEST_BODY].decode(errors="replace")
+    )
+
+
+@lru_cache(maxsize=64)
+def _by_code(provider: Provider, status: int | None, error: Failure) -> Stated:
+    return classify(provider, status, error, {}, "")
+
+
+def refusals(
+    frame: pd.DataFrame, trips: Sequence[TripSummary], stated: Mapping[int, Stated], fit: Fit | None
+) -> Iterator[Refusal]:
+    """In time order. `frame` has the `call` of each row."""
+    tries = frame.assign(position=frame.index).groupby("call")["position"]
+    rows = frame.assign(first=tries.transform("first"), last=tries.transform("last"))
+    rows = rows[rows["reported"]]
+    inferred = dict(_inferred(fit)) if fit else {}
+    # A quota of zero looks like a full one, until it has stayed full for a minute.
+    gaps = rows["at"].diff()
+    outlasted = gaps.where(gaps <= MINUTE_S).groupby((gaps > MINUTE_S).cumsum()).sum() > MINUTE_S
+    may_be_zero = outlasted.any() and not frame["passed"].any()
+    for index, first, last in zip(
+        *(c.tolist() for c in (rows.index, rows["first"], rows["last"])), strict=True
+    ):
+        trip, said = trips[index], stated[index]
+        guessed = is_bodiless(trip)
+        cause, helps, evidence = said.cause, said.waiting_helps, said.evidence
+        if index in inferred:
+            cause, reason = inferred[index]
+            helps, evidence = helps is not False, f"{evidence}; {reason}"
+        elif guessed and cause == "unknown":
+            evidence = f"{evidence}; {_NO_REASON}"
+        elif may_be_zero and helps and cause in ("requests", "tokens"):
+            helps = None
+        yield Refusal(
+            round_trip=trip.id,
+            cause=cause,
+            waiting_helps=helps,
+            retry_after_s=said.retry_after_s,
+            inferred=index in inferred,
+            evidence=evidence,
+            started=trip.started,
+            first_try=trips[first].id,
+            conversation=trip.conversation or trips[last].conversation,
+            guessed=guessed,
+        )
+
+
+def _inferred(fit: Fit) -> Iterator[tuple[int, tuple[Cause, str]]]:
+    for dimension, blamed in fit.blamed.items():
+        if blamed.any():
+            limit = fit.limits[dimension]
+            kind = "an estimated limit" if limit.source == "estimate" else "a limit"
+            against = f"{dimension} were in use, against {kind} of {limit.span} a minute"
+            in_use = fit.in_use[dimension][blamed].tolist()
+            for index, used in zip(fit.rows[blamed].tolist(), in_use, strict=True):
+                yield index, (dimension, f"about {used:,.0f} {against}")

@@ -1,0 +1,203 @@
+"""What a diagnosis found. The terminal, `--json` and the viewer all render this."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from turntape.analysis.limits.rules import Dimension, Provider, Window
+
+type Cause = Literal[
+    "requests",
+    "tokens",
+    "request_too_large",
+    "daily_quota",
+    "billing",
+    "overloaded",
+    "context_length",
+    "concurrency",
+    "unknown",
+]
+type LimitSource = Literal["flag", "config", "service_quotas", "response", "estimate"]
+type Change = Literal[
+    "higher_limit", "lower_max_tokens", "caching", "drop_tools", "cap_results", "pacing"
+]
+
+
+PER_MINUTE: tuple[Cause, ...] = (
+    "requests",
+    "tokens",
+    "unknown",
+)  # what a minute's load can explain
+
+
+class Scope(msgspec.Struct, frozen=True, kw_only=True):
+    """The calls that share one quota."""
+
+    provider: Provider
+    model: str | None
+    host: str | None = None
+    account: str | None = None
+    region: str | None = None
+
+
+class Refusal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    round_trip: str
+    cause: Cause
+    waiting_helps: bool | None  # None: cannot tell
+    retry_after_s: float | None  # as the provider stated it
+    inferred: bool  # the cause comes from the traffic, not from the provider
+    evidence: str
+    started: datetime | None
+    first_try: str  # its own id, unless it is a retry
+    conversation: str | None
+    guessed: bool  # it has no body, so `first_try` and `conversation` are guesses
+
+
+class Limit(msgspec.Struct, frozen=True, kw_only=True):
+    """So many requests or tokens a minute."""
+
+    dimension: Dimension
+    source: LimitSource
+    low: int
+    high: int  # above `low` only in an estimate
+
+    @property
+    def span(self) -> str:
+        return f"{self.low:,}" if self.low == self.high else f"{self.low:,} to {self.high:,}"
+
+
+class Figures(msgspec.Struct, frozen=True, kw_only=True):
+    """Load over a sliding minute. Steady is the median that a call met."""
+
+    steady_rpm: int
+    peak_rpm: int
+    steady_tpm: int | None
+    peak_tpm: int | None
+    average_input_tokens: int | None
+    average_output_tokens: int | None
+
+
+class Chart(msgspec.Struct, frozen=True, kw_only=True):
+    """Equal steps of time from `started` to `ended`."""
+
+    dimension: Dimension
+    started: datetime
+    ended: datetime
+    in_use: tuple[float, ...]  # the highest in each step
+    refused: tuple[int, ...]
+
+
+class Share(msgspec.Struct, frozen=True, kw_only=True):
+    name: str  # a conversation's id, or a caller
+    requests: int
+    tokens: int
+
+
+class Parts(msgspec.Struct, frozen=True, kw_only=True):
+    """Estimated shares of the prompts, which add up to 1."""
+
+    system: float
+    tools: float
+    tool_results: float
+    messages: float
+
+
+class Incident(msgspec.Struct, frozen=True, kw_only=True):
+    """A run of refusals, and what passed in the minute before the first."""
+
+    round_trip: str  # the first refusal
+    started: datetime
+    ended: datetime
+    refusals: int
+    requests: int
+    tokens: int
+    conversations: tuple[Share, ...]  # the largest few
+    callers: tuple[Share, ...]
+    parts: Parts | None
+
+
+class Retries(msgspec.Struct, frozen=True, kw_only=True):
+    """Refusals, grouped with their first try."""
+
+    calls: int
+    retries: int
+    never_passed: int
+    storms: int  # calls that were refused five times or more
+    most_tries: int
+    lost_s: float  # from first try to last, summed over the calls
+    longest_s: float
+    guessed: bool
+
+
+class TurnCost(msgspec.Struct, frozen=True, kw_only=True):
+    """The average turn."""
+
+    round_trips: float
+    tokens: int | None  # as the quota charges them
+
+
+class Capacity(msgspec.Struct, frozen=True, kw_only=True):
+    binding: Dimension
+    turns_per_minute: float  # whole turns, unless not even one fits
+    estimated: bool
+
+
+class Headroom(msgspec.Struct, frozen=True, kw_only=True):
+    dimension: Dimension
+    limit: int
+    peak: int  # the smallest limit that lets the same calls through
+
+
+class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
+    change: Change
+    description: str
+    refused: int
+    avoided: int
+
+
+class Simulation(msgspec.Struct, frozen=True, kw_only=True):
+    """The recorded traffic, run through the limits."""
+
+    attempts: int  # retries included
+    is_partial: bool  # only the worst stretch of a long log was run
+    refused_in_log: int
+    refused_in_simulation: int
+    calls: int  # first tries only: the demand that the what-ifs run on
+    calls_refused: int
+
+
+class SmallestQuota(msgspec.Struct, frozen=True, kw_only=True):
+    """The lowest limits that would have let every first try through."""
+
+    rpm: int
+    tpm: int | None
+
+
+class QuotaReport(msgspec.Struct, frozen=True, kw_only=True):
+    scope: Scope
+    attempts: int
+    passed: int
+    refusals: tuple[Refusal, ...]
+    window: Window
+    limits: tuple[Limit, ...]
+    turn: TurnCost | None
+    capacity: Capacity | None
+    retries: Retries | None
+    notes: tuple[str, ...]  # what was assumed, and what could not be known
+    # The rest needs the times of the calls.
+    demand: Figures | None = None
+    chart: Chart | None = None
+    incidents: tuple[Incident, ...] = ()  # largest first
+    headroom: tuple[Headroom, ...] = ()
+    smallest_quota: SmallestQuota | None = None
+    simulation: Simulation | None = None
+    what_ifs: tuple[WhatIf, ...] = ()  # best first
+
+    def limit(self, dimension: str) -> Limit | None:
+        return next((limit for limit in self.limits if limit.dimension == dimension), None)
+
+
+class LimitsReport(msgspec.Struct, frozen=True, kw_only=True):
+    quotas: tuple[QuotaReport, ...]  # most refusals first
+    other_errors: dict[str, int]  # failures that are no refusals, by code

@@ -1,0 +1,171 @@
+"""How each provider charges a call against its quota: one table, which a user can extend."""
+
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+MINUTE_S = 60.0
+LARGEST_LIMIT = 10**12
+
+type Floats = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
+type Dimension = Literal["requests", "tokens"]
+type Window = Literal["sliding", "bucket"]  # a bucket holds a minute's worth, and refills steadily
+type Reservation = Literal["input", "input_plus_max_tokens", "larger_of_both"]
+type Provider = Literal[
+    "anthropic",
+    "azure",
+    "bedrock",
+    "bedrock-mantle",
+    "gemini",
+    "groq",
+    "oci",
+    "openai",
+    "openrouter",
+    "vertex",
+    "other",
+]
+type Positive = Annotated[int, msgspec.Meta(gt=0, le=LARGEST_LIMIT)]
+
+
+class Rule(msgspec.Struct, frozen=True, kw_only=True):
+    """What one model's calls are charged. The methods take single counts or whole columns."""
+
+    window: Window = "sliding"
+    reserves: Reservation = "input"
+    refunds: bool = True  # the unused part of the reservation comes back when the call ends
+    counts_input: bool = True
+    cache_reads_free: bool = False
+    output_multiplier: float = 1
+    default_max_tokens: int = 0  # reserved when a request sets none; 0: not known
+    rpm: int | None = None
+    tpm: int | None = None
+
+    def asked[N: (float, Floats)](self, prompt: N, cached: N, max_tokens: N) -> N:
+        """The room that a call needs to be let in. A `max_tokens` of 0 is unset."""
+        tokens_in = self._input(prompt, cached)
+        tokens_out = max_tokens + (max_tokens == 0) * self.default_max_tokens
+        if self.reserves == "input":
+            return tokens_in
+        if self.reserves == "larger_of_both":
+            return _larger(tokens_in, tokens_out)
+        return tokens_in + tokens_out
+
+    def kept[N: (float, Floats)](self, prompt: N, cached: N, max_tokens: N, output: N) -> N:
+        """What still counts once the call has ended."""
+        used = self._input(prompt, cached) + output * self.output_multiplier
+        return used if self.refunds else _larger(used, self.asked(prompt, cached, max_tokens))
+
+    def _input[N: (float, Floats)](self, prompt: N, cached: N) -> N:
+        return (prompt - cached * self.cache_reads_free) * self.counts_input
+
+
+class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Sets part of the rule for the models that it matches. A later row wins."""
+
+    provider: Provider | None = None
+    model: str = ""  # any part of the id; `*` and `?` are wildcards
+    source: str = ""
+    window: Window | None = None
+    reserves: Reservation | None = None
+    refunds: bool | None = None
+    cache_reads_free: bool | None = None
+    output_multiplier: Annotated[float, msgspec.Meta(ge=0, le=1000)] | None = None
+    default_max_tokens: Positive | None = None
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+
+    def matches(self, provider: Provider, model: str) -> bool:
+        pattern = f"*{self.model.lower()}*"
+        return self.provider in (None, provider) and fnmatchcase(model.lower(), pattern)
+
+
+class LimitsConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The `[limits]` table of the user's config."""
+
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+    rules: tuple[Row, ...] = ()
+
+
+NO_CONFIG = LimitsConfig()
+
+_AWS = "https://docs.aws.amazon.com/bedrock/latest/userguide/"
+_BURNDOWN = _AWS + "quotas-token-burndown.html"
+_ANTHROPIC = "https://platform.claude.com/docs/en/api/rate-limits"
+_OPENAI = "https://developers.openai.com/api/docs/guides/rate-limits"
+_AZURE = "https://learn.microsoft.com/azure/ai-foundry/openai/how-to/quota"
+_GEMINI = "https://ai.google.dev/gemini-api/docs/rate-limits"
+_GROQ = "https://console.groq.com/docs/rate-limits"
+_ASSUMED = "assumed: the model's largest output"
+_SUM: Reservation = "input_plus_max_tokens"
+
+TABLE = (
+    Row("bedrock", "", _BURNDOWN, reserves=_SUM, cache_reads_free=True),
+    Row("bedrock", "claude-3-7", _BURNDOWN, output_multiplier=5),
+    Row("bedrock", "claude-*-4", _BURNDOWN, output_multiplier=5),
+    Row("bedrock", "claude-*-4-8", _BURNDOWN, output_multiplier=15),
+    Row("bedrock", "claude-sonnet-5", _BURNDOWN, output_multiplier=10),
+    Row("bedrock", "claude-opus-5", _BURNDOWN, output_multiplier=10),
+    Row("bedrock", "claude-fable-5-1", _BURNDOWN, output_multiplier=10),
+    Row("bedrock", "gpt-5?6", _BURNDOWN, output_multiplier=10),
+    Row("bedrock", "claude-3-7", _ASSUMED, default_max_tokens=64_000),
+    Row("bedrock", "claude-[a-z]*-[45]", _ASSUMED, default_max_tokens=64_000),
+    Row("bedrock", "nova-[mlp]", _ASSUMED, default_max_tokens=10_000),
+    Row(
+        "bedrock-mantle",
+        source=_AWS + "quotas-mantle.html",
+        reserves=_SUM,
+        cache_reads_free=True,
+        output_multiplier=0,
+    ),
+    Row("anthropic", "", _ANTHROPIC, window="bucket", cache_reads_free=True, output_multiplier=0),
+    Row("anthropic", "claude-3-5-haiku", _ANTHROPIC, cache_reads_free=False),
+    Row("openai", "", _OPENAI, window="bucket", reserves="larger_of_both"),
+    Row("azure", "", _AZURE, reserves=_SUM, refunds=False),
+    Row("gemini", "", _GEMINI, output_multiplier=0),
+    Row("groq", "", _GROQ, window="bucket", reserves=_SUM, cache_reads_free=True),
+)
+
+_HOSTS: dict[str, Provider] = {
+    "bedrock-mantle": "bedrock-mantle",
+    "bedrock-runtime": "bedrock",
+    "anthropic.com": "anthropic",
+    "azure": "azure",
+    "openai.com": "openai",
+    "generativelanguage": "gemini",
+    "aiplatform": "vertex",
+    "groq.com": "groq",
+    "openrouter.ai": "openrouter",
+    "oraclecloud": "oci",
+}
+_DIALECT_OWNERS: dict[str, Provider] = {
+    "bedrock": "bedrock",
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "gemini": "gemini",
+    "oci": "oci",
+}
+
+
+def provider_of(api: str, host: str | None = None) -> Provider:
+    """Whose quota a call meets. An unknown host is taken for a gateway to the dialect's owner."""
+    by_host = (provider for mark, provider in _HOSTS.items() if mark in (host or ""))
+    return next(by_host, _DIALECT_OWNERS.get(api.partition("-")[0], "other"))
+
+
+def rule_for(provider: Provider, model: str | None, config: LimitsConfig = NO_CONFIG) -> Rule:
+    settings = {}
+    for row in (*TABLE, Row(rpm=config.rpm, tpm=config.tpm), *config.rules):
+        if row.matches(provider, model or ""):
+            settings |= msgspec.to_builtins(row)
+    return msgspec.convert(settings, Rule)
+
+
+def _larger[N: (float, Floats)](a: N, b: N) -> N:
+    return (a + b + abs(a - b)) / 2  # `max`, for columns too

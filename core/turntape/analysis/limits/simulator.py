@@ -1,0 +1,107 @@
+"""A quota that lets calls in or refuses them. The what-ifs and `replay --rpm` both run on it."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from turntape.analysis.limits.rules import MINUTE_S, Dimension, Window
+
+_ROUNDING = 1e-3  # of a request or a token
+
+
+class Call(NamedTuple):
+    at: float  # seconds
+    asked: float  # tokens that it needs room for
+    kept: float  # tokens that it is charged
+    held_s: float = 0  # how long the difference stays reserved
+
+
+class _Meter:
+    """How much of one limit is in use. Time only moves forward."""
+
+    def __init__(self, limit: float, window: Window) -> None:
+        self._limit = limit
+        self._refill_per_s = limit / MINUTE_S
+        self._slides = window == "sliding"
+        self._now = -math.inf
+        self._draining = 0.0
+        self._held = 0.0
+        self._releases: list[tuple[float, float]] = []  # a heap of (when, amount)
+
+    def shortfall(self, now: float, amount: float) -> float:
+        if self._draining:
+            self._draining = max(0, self._draining - (now - self._now) * self._refill_per_s)
+        self._now = now
+        while self._releases and self._releases[0][0] <= now:
+            self._held -= heapq.heappop(self._releases)[1]
+        return self._held + self._draining + amount - self._limit
+
+    def first_room(self, now: float, amount: float) -> float:
+        """An amount above the whole limit gets in once nothing else is in use."""
+        while (short := self.shortfall(now, min(amount, self._limit))) > _ROUNDING:
+            release = self._releases[0][0] if self._releases else math.inf
+            refill = now + short / self._refill_per_s if self._draining else math.inf
+            now = max(min(release, refill), math.nextafter(now, math.inf))
+        return now
+
+    def take(self, now: float, amount: float) -> None:
+        if self._slides:
+            self.hold(now + MINUTE_S, amount)
+        else:
+            self.shortfall(now, 0)
+            self._draining += amount
+
+    def hold(self, until: float, amount: float) -> None:
+        self._held += amount
+        heapq.heappush(self._releases, (until, amount))
+
+
+class Gate:
+    """One model's request and token limits. Calls must come in time order."""
+
+    def __init__(self, rpm: int | None, tpm: int | None, window: Window) -> None:
+        self._requests = _Meter(rpm, window) if rpm else None
+        self._tokens = _Meter(tpm, window) if tpm else None
+
+    def offer(self, call: Call) -> Dimension | None:
+        """Let the call in, or name the limit that refuses it."""
+        if self._requests and self._requests.shortfall(call.at, 1) > _ROUNDING:
+            return "requests"
+        if self._tokens and self._tokens.shortfall(call.at, call.asked) > _ROUNDING:
+            return "tokens"
+        self._take(call, call.at)
+        return None
+
+    def queue(self, call: Call, not_before: float) -> float:
+        """Let the call in as soon as there is room, and say when that is."""
+        now = max(call.at, not_before)
+        if self._requests:
+            now = self._requests.first_room(now, 1)
+        if self._tokens:
+            now = self._tokens.first_room(now, call.asked)
+        self._take(call, now)
+        return now
+
+    def _take(self, call: Call, now: float) -> None:
+        if self._requests:
+            self._requests.take(now, 1)
+        if self._tokens:
+            self._tokens.take(now, call.kept)
+            if call.held_s and call.asked > call.kept:
+                self._tokens.hold(now + call.held_s, call.asked - call.kept)
+
+
+def count_refused(gate: Gate, calls: Iterable[Call]) -> int:
+    """Offer each call once."""
+    return sum(gate.offer(call) is not None for call in calls)
+
+
+def waits(gate: Gate, calls: Iterable[Call]) -> list[float]:
+    """The seconds that each call waits for room, first come, first served."""
+    waited = []
+    now = -math.inf
+    for call in calls:
+        now = gate.queue(call, now)
+        waited.append(now - call.at)
+    return waited

@@ -1,0 +1,138 @@
+"""Run the recorded traffic through the quota again, with one thing changed."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from turntape.analysis.limits.load import Charging, Load
+from turntape.analysis.limits.prompts import RESULT_CAP_TOKENS, Makeup
+from turntape.analysis.limits.report import Change, Limit, Simulation, SmallestQuota, WhatIf
+from turntape.analysis.limits.retries import first_tries
+from turntape.analysis.limits.rules import Dimension
+from turntape.analysis.limits.simulator import Call, Gate, count_refused, waits
+from turntape.analysis.limits.traffic import charges
+from turntape.display import plural
+from turntape.model import TripSummary
+
+_MOST_SIMULATED = 20_000
+_CACHE_LIFE_S = 300
+_SMALLEST_CACHED_TOKENS = 1_024
+_OUTPUT_MARGIN = 1.25
+_NO_WAIT_S = 1e-3
+
+
+def smallest_quota(demand: pd.DataFrame, charging: Charging) -> SmallestQuota:
+    sized = demand["prompt"].any()
+    return SmallestQuota(
+        rpm=Load(demand, "requests", charging).smallest_limit(0),
+        tpm=Load(demand, "tokens", charging).smallest_limit(0) if sized else None,
+    )
+
+
+def simulate(
+    frame: pd.DataFrame,
+    trips: Sequence[TripSummary],
+    limits: Mapping[Dimension, Limit],
+    charging: Charging,
+    smallest: SmallestQuota,
+    makeup: Makeup | None,
+) -> tuple[Simulation, tuple[WhatIf, ...]]:
+    """In the what-ifs a refused call waits for room, as a client that retries does."""
+    is_partial = len(frame) > _MOST_SIMULATED
+    frame = _worst_stretch(frame) if is_partial else frame
+    rpm, tpm = (limits[name].low if name in limits else None for name in ("requests", "tokens"))
+
+    def waited(calls: pd.DataFrame) -> list[float]:
+        gate = Gate(rpm, tpm, charging.rule.window)
+        return [wait for wait in waits(gate, _calls(calls, charging)) if wait > _NO_WAIT_S]
+
+    def what_if(change: Change, description: str, refused: int) -> WhatIf:
+        avoided = len(baseline) - refused
+        return WhatIf(change=change, description=description, refused=refused, avoided=avoided)
+
+    demand = first_tries(frame)
+    baseline = waited(demand)
+    what_ifs = []
+    if baseline:
+        # Smaller prompts cannot help where only requests are limited.
+        what_ifs = [
+            what_if(change, description, len(waited(changed) if tpm else baseline))
+            for change, description, changed in _lighter(demand, trips, charging, makeup)
+        ]
+        what_ifs.append(what_if("higher_limit", _raise(rpm, tpm, smallest), 0))
+        pacing = f"pace requests in the client (the longest wait is {math.ceil(max(baseline)):,} s)"
+        what_ifs.append(what_if("pacing", pacing, 0))
+    gate = Gate(rpm, tpm, charging.rule.window)
+    simulation = Simulation(
+        attempts=len(frame),
+        is_partial=is_partial,
+        refused_in_log=int((~frame["passed"]).sum()),
+        refused_in_simulation=count_refused(gate, _calls(frame, charging)),
+        calls=len(demand),
+        calls_refused=len(baseline),
+    )
+    return simulation, tuple(sorted(what_ifs, key=lambda each: each.refused))
+
+
+def _worst_stretch(frame: pd.DataFrame) -> pd.DataFrame:
+    """The run of attempts with the most refusals or, with none, the densest."""
+    refused = (~frame["passed"]).cumsum().diff(_MOST_SIMULATED)
+    score = refused if refused.any() else -frame["at"].diff(_MOST_SIMULATED)
+    end = int(score.argmax()) + 1
+    return frame.iloc[end - _MOST_SIMULATED : end]
+
+
+def _calls(frame: pd.DataFrame, charging: Charging) -> Iterator[Call]:
+    asked, kept, flight_s = charges(frame, charging.rule)
+    at = frame["at"].to_numpy()
+    return map(
+        Call._make, np.column_stack([at - at[0], asked, kept, flight_s * charging.holds]).tolist()
+    )
+
+
+def _raise(rpm: int | None, tpm: int | None, smallest: SmallestQuota) -> str:
+    needs = [(rpm, smallest.rpm, "requests"), (tpm, smallest.tpm, "tokens")]
+    higher = [f"{need:,} {unit}" for limit, need, unit in needs if limit and need and need > limit]
+    return f"raise the limit to {' and '.join(higher)} a minute"
+
+
+def _lighter(
+    demand: pd.DataFrame, trips: Sequence[TripSummary], charging: Charging, makeup: Makeup | None
+) -> Iterator[tuple[Change, str, pd.DataFrame]]:
+    """The changes that apply to this traffic, each with the demand that it leaves."""
+    rule = charging.rule
+    cap = 256 * math.ceil(demand["output"].max() * _OUTPUT_MARGIN / 256)
+    reserved = demand["max_tokens"].replace(0, rule.default_max_tokens)
+    if rule.reserves != "input" and 0 < cap < reserved.max():
+        description = f"set max_tokens to {cap:,}, which is above the longest reply"
+        yield "lower_max_tokens", description, demand.assign(max_tokens=reserved.clip(upper=cap))
+    if rule.cache_reads_free and ((cached := _cacheable(demand, trips)) > demand["cached"]).any():
+        yield "caching", "cache each prompt for the next round trip", demand.assign(cached=cached)
+    if makeup and makeup.unused_tools:
+        description = f"drop {plural(len(makeup.unused_tools), 'tool')} that no sampled call used"
+        yield "drop_tools", description, _shrunk(demand, makeup.unused_share)
+    if makeup and makeup.over_cap_share:
+        description = f"cap tool results at {RESULT_CAP_TOKENS:,} tokens"
+        yield "cap_results", description, _shrunk(demand, makeup.over_cap_share)
+
+
+def _cacheable(demand: pd.DataFrame, trips: Sequence[TripSummary]) -> np.ndarray:
+    """A prompt starts with its parent's, unless the history was cut and it is the shorter."""
+    members = [trips[index] for index in demand.index.tolist()]
+    by_id = demand[["at", "prompt"]].set_axis([trip.id for trip in members])
+    parents = by_id.reindex([trip.parent for trip in members]).set_axis(demand.index)
+    usable = (demand["at"] - parents["at"] < _CACHE_LIFE_S) & parents["prompt"].between(
+        _SMALLEST_CACHED_TOKENS, demand["prompt"]
+    )
+    cached: np.ndarray = np.maximum(
+        demand["cached"].to_numpy(), parents["prompt"].where(usable, 0).to_numpy()
+    )
+    return cached
+
+
+def _shrunk(demand: pd.DataFrame, share: float) -> pd.DataFrame:
+    return demand.assign(
+        prompt=demand["prompt"] * (1 - share), cached=demand["cached"] * (1 - share)
+    )

@@ -1,0 +1,153 @@
+"""The findings on one quota, each as a few sentences."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict
+
+from turntape.analysis.limits.report import Incident, QuotaReport, Refusal, Share
+from turntape.display import plural
+from turntape_viewer.text.limits import words
+from turntape_viewer.text.limits.lines import Line, line
+
+
+def evidence(refusals: Sequence[Refusal]) -> Iterator[Line]:
+    """The first refusal of each cause."""
+    counts = Counter(refusal.cause for refusal in refusals)
+    first = {refusal.cause: refusal for refusal in reversed(refusals)}
+    for cause, count in counts.most_common():
+        refusal = first[cause]
+        which = f"{count:,} × {cause}, such as " if len(counts) > 1 else ""
+        yield line(f"{which}{refusal.evidence}", target=refusal.round_trip)
+
+
+def limits(quota: QuotaReport) -> Iterator[Line]:
+    peaks = {each.dimension: each for each in quota.headroom}
+    for limit in quota.limits:
+        used = peaks.get(limit.dimension)
+        peak = f"; the peak was {used.peak:,} ({used.peak / used.limit:.0%})" if used else ""
+        yield line(f"{words.limit(limit)} a minute, {words.source(limit)}{peak}")
+
+
+def incident(run: Incident, most: int) -> Iterator[Line]:
+    lasted = (run.ended - run.started).total_seconds()
+    over = f" over {words.duration(lasted)}" if lasted else ""
+    tokens = f" and {run.tokens:,} tokens" if run.tokens else ""
+    yield line(
+        f"{plural(run.refusals, 'refusal')}{over} from {words.moment(run.started)}. "
+        f"In the minute before, {plural(run.requests, 'request')}{tokens} passed{':' if run.requests else '.'}",
+        target=run.round_trip,
+    )
+    for share in run.conversations[:most]:
+        yield line(
+            f"  {_share(share, run)} conversation {share.name[: words.SHORT_ID]}", target=share.name
+        )
+    for share in run.callers[:most]:
+        yield line(f"  {_share(share, run)} caller {words.caller(share.name)}")
+    if run.parts:
+        parts = sorted(asdict(run.parts).items(), key=lambda part: -part[1])
+        sizes = (
+            f"~{share:.0%} {name.replace('_', ' ')}" for name, share in parts if share >= 0.005
+        )
+        yield line(f"  prompts: {', '.join(sizes)}")
+
+
+def retries(quota: QuotaReport) -> Iterator[Line]:
+    if not (tried := quota.retries) or not tried.retries:
+        return
+    about = "~" if tried.guessed else ""
+    storms = (
+        f"; {plural(tried.storms, 'retry storm')}, of up to {tried.most_tries:,} tries"
+        if tried.storms
+        else ""
+    )
+    lost = (
+        f" {about}{words.duration(tried.lost_s)} lost, {words.duration(tried.longest_s)} at most for one call."
+        if tried.lost_s
+        else ""
+    )
+    never = f" {tried.never_passed:,} never passed." if tried.never_passed else ""
+    guess = " Grouped by caller and time: a guess." if tried.guessed else ""
+    yield line(
+        f"{about}{plural(tried.calls, 'call')} {words.was(tried.calls)} retried "
+        f"{plural(tried.retries, 'time')}{storms}.{lost}{never}{guess}"
+    )
+    hit = Counter(refusal.conversation for refusal in quota.refusals if refusal.conversation)
+    for conversation, count in hit.most_common(1):
+        yield line(
+            f"{'Likely hit' if tried.guessed else 'Hit'} hardest: conversation "
+            f"{conversation[: words.SHORT_ID]}, with {plural(count, 'refusal')}.",
+            target=conversation,
+        )
+
+
+def capacity(quota: QuotaReport) -> Iterator[Line]:
+    if not (turn := quota.turn):
+        return
+    trips = f"{round(turn.round_trips, 1):g} round trip{'s' * (round(turn.round_trips, 1) != 1)}"
+    cost = f"One turn takes {trips}" + (f" and {turn.tokens:,} tokens" if turn.tokens else "")
+    if not (fits := quota.capacity):
+        yield line(f"{cost}.")
+        return
+    turns = f"{'~' * fits.estimated}{fits.turns_per_minute:,}"
+    verb = "turn fits" if fits.turns_per_minute == 1 else "turns fit"
+    binding = f"; {fits.binding} bind first" if len(quota.limits) > 1 else ""
+    at = " and ".join(map(words.limit, quota.limits))
+    yield line(f"{cost}. At {at} a minute, {turns} {verb}{binding}.")
+
+
+def what_ifs(quota: QuotaReport, *, full: bool) -> Iterator[Line]:
+    if not (run := quota.simulation) or not quota.what_ifs:
+        return
+    part = f" in the busiest {run.attempts:,} attempts" if run.is_partial else ""
+    yield line(
+        f"Simulated without retries, which are not new demand, {run.calls_refused:,} of "
+        f"{plural(run.calls, 'call')}{part} {'finds' if run.calls_refused == 1 else 'find'} no room. Refusals avoided:"
+    )
+    digits = len(f"{run.calls_refused:,}")
+    for each in quota.what_ifs:
+        if each.avoided > 0 or full:
+            yield line(f"  {each.avoided:>{digits},}  {each.description}")
+    if not full and (
+        idle := [_CHANGES[each.change] for each in quota.what_ifs if each.avoided <= 0]
+    ):
+        yield line(f"  {0:>{digits}}  {', '.join(idle)}", "dim")
+    if full:
+        yield line(
+            f"As a check: of all {run.attempts:,} attempts the simulator refuses "
+            f"{run.refused_in_simulation:,}, and the log shows {run.refused_in_log:,}.",
+            "dim",
+        )
+
+
+_CHANGES = {
+    "lower_max_tokens": "a lower max_tokens",
+    "caching": "prompt caching",
+    "drop_tools": "fewer tools",
+    "cap_results": "capped tool results",
+}
+
+
+def demand(quota: QuotaReport) -> Iterator[Line]:
+    """The figures that a request for more quota asks for."""
+    if not (load := quota.demand):
+        return
+    yield line(f"Requests a minute: {load.steady_rpm:,} steady, {load.peak_rpm:,} peak.")
+    if load.peak_tpm:
+        yield line(
+            f"Tokens a minute: {load.steady_tpm or 0:,} steady, {load.peak_tpm:,} peak. A call "
+            f"averages {load.average_input_tokens or 0:,} in and {load.average_output_tokens or 0:,} out."
+        )
+    if quota.incidents and (smallest := quota.smallest_quota):
+        tokens = f" and ~{smallest.tpm:,} tokens" if smallest.tpm else ""
+        yield line(
+            f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute."
+        )
+
+
+def _share(share: Share, run: Incident) -> str:
+    requests = (
+        f"{share.requests:>{len(f'{run.requests:,}')},} request{'s' if share.requests > 1 else ' '}"
+    )
+    tokens = f"{share.tokens:>{len(f'{run.tokens:,}')},} tokens  " if run.tokens else ""
+    return f"{requests}  {tokens}"[:-1]

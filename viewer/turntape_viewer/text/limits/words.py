@@ -1,0 +1,76 @@
+"""The report's vocabulary."""
+
+from datetime import UTC, datetime
+
+from turntape.analysis.limits.report import Cause, Limit, LimitSource, Scope
+from turntape.display import one_line
+
+CAUSES: dict[Cause, str] = {
+    "requests": "too many requests a minute",
+    "tokens": "too many tokens a minute",
+    "request_too_large": "request too large ever to fit",
+    "daily_quota": "daily or longer quota used up",
+    "billing": "no credit, or a spending cap",
+    "overloaded": "provider overloaded or not ready",
+    "context_length": "prompt too long for the model",
+    "concurrency": "too many calls in flight",
+    "unknown": "cause unknown",
+}
+REMEDIES: dict[Cause, str] = {
+    "requests": "send fewer requests a minute, or ask for a higher limit",
+    "tokens": "send fewer tokens a minute, or ask for a higher limit",
+    "request_too_large": "shorten the request, lower max_tokens, or ask for a higher limit",
+    "daily_quota": "use another model until the quota resets, or ask for a higher one",
+    "billing": "add credit, or raise the spending cap",
+    "overloaded": "retry with back-off, or fall back to another model or region",
+    "context_length": "shorten the history or the tool results",
+    "concurrency": "run fewer calls at once",
+    "unknown": "give the limits with --rpm and --tpm, or capture the full error with "
+    "`turntape record`",
+}
+WAITING = {
+    True: "Waiting helps",
+    False: "Waiting will not help",
+    None: "Whether waiting helps is not known",
+}
+_SOURCES: dict[LimitSource, str] = {
+    "flag": "as given",
+    "config": "from the config",
+    "service_quotas": "from Service Quotas",
+    "response": "from the provider's response",
+    "estimate": "estimated from where refusals began",
+}
+SHORT_ID = 12
+
+
+def limit(value: Limit) -> str:
+    unit = value.dimension.removesuffix("s") if value.high == 1 else value.dimension
+    return f"{'~' * (value.source == 'estimate')}{value.span} {unit}"
+
+
+def source(value: Limit) -> str:
+    return _SOURCES[value.source]
+
+
+def scope(value: Scope) -> str:
+    place = [value.region or value.host, value.account and f"account {value.account}"]
+    return one_line(" · ".join(filter(None, [value.model or "unknown model", *place])))
+
+
+def caller(name: str) -> str:
+    """An ARN without the account, which the heading gives."""
+    return one_line(name.split(":", 5)[-1] if name.startswith("arn:") else name, 60)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.3g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:,.1f} h"
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def was(count: int) -> str:
+    return "was" if count == 1 else "were"
