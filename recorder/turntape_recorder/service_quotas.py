@@ -1,4 +1,4 @@
-"""Bedrock's limits, from AWS Service Quotas. It names models in prose, so ids match by their words."""
+"""Bedrock's limits, from AWS Service Quotas, which names each model in prose."""
 
 import re
 from collections.abc import Callable

@@ -54,9 +54,12 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
         "requests": (cause == "requests").to_numpy(),
         "tokens": (cause == "tokens").to_numpy(),
     }
-    trials = {
-        dimension: _best_trial(frame, dimension, rule, given.get(dimension), refused | unstated)
+    rivals = {
+        dimension: _trials(frame, dimension, rule, given.get(dimension), refused | unstated)
         for dimension, refused in stated.items()
+    }
+    trials = {
+        name: max(each, key=lambda trial: trial.likely.sum()) for name, each in rivals.items()
     }
     # The load in a log's first minute may have begun before the log did.
     at = frame["at"].to_numpy()
@@ -73,7 +76,7 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
         if trial.known:
             limits[dimension] = given[dimension]
         elif due.any():
-            limits[dimension] = _estimate(dimension, trial, due)
+            limits[dimension] = _estimate(dimension, rivals[dimension], due)
     return Fit(
         charging=trials["tokens"].charging,
         limits=limits,
@@ -85,20 +88,21 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
     )
 
 
-def _best_trial(
+def _trials(
     frame: pd.DataFrame, dimension: Dimension, rule: Rule, given: Limit | None, refused: Mask
-) -> Trial:
+) -> list[Trial]:
+    """The given limit or, failing that, the lowest one under each reading of the rule."""
     estimates = []
     for charging in _ever_lighter(rule) if dimension == "tokens" else [Charging(rule)]:
         load = Load(frame, dimension, charging)
         smallest = load.smallest_limit(-1)
         if given and smallest <= given.low:
-            return _trial(load, charging, given.low, refused, known=True)
+            return [_trial(load, charging, given.low, refused, known=True)]
         if charging.rule == rule:
             estimates.append(_trial(load, charging, smallest, refused, known=False))
         elif not given:
             break
-    return max(estimates, key=lambda trial: trial.likely.sum())
+    return estimates
 
 
 def _ever_lighter(rule: Rule) -> Iterator[Charging]:
@@ -151,12 +155,21 @@ def _covers(explained: Mask, refused: Mask, judged: Mask, share: float) -> bool:
     return bool(explained.sum() >= share * (explained | (refused & judged)).sum())
 
 
-def _estimate(dimension: Dimension, trial: Trial, refused: Mask) -> Limit:
+def _estimate(dimension: Dimension, trials: list[Trial], refused: Mask) -> Limit:
     """From the most that passed, up to the highest limit that still explains the refusals."""
+    fitting = [trial for trial in trials if trial.possible[refused].mean() >= _NEARLY_ALL]
+    return Limit(
+        dimension=dimension,
+        source="estimate",
+        low=min(trial.limit for trial in fitting),
+        high=max(_highest_limit(trial, refused) for trial in fitting),
+    )
+
+
+def _highest_limit(trial: Trial, refused: Mask) -> int:
     asked = _largest(trial.load)
 
     def too_high(limit: int) -> bool:
         return bool(trial.load.overflows(limit, asked)[refused].mean() < _NEARLY_ALL)
 
-    high = lowest(too_high, trial.limit) - 1
-    return Limit(dimension=dimension, source="estimate", low=trial.limit, high=high)
+    return lowest(too_high, trial.limit) - 1

@@ -35,7 +35,7 @@ def incident(run: Incident, most: int) -> Iterator[Line]:
     tokens = f" and {run.tokens:,} tokens" if run.tokens else ""
     yield line(
         f"{plural(run.refusals, 'refusal')}{over} from {words.moment(run.started)}. "
-        f"In the minute before, {plural(run.requests, 'request')}{tokens} passed{':' if run.requests else '.'}",
+        f"In the minute before, {plural(run.requests, 'request')}{tokens} passed.",
         target=run.round_trip,
     )
     for share in run.conversations[:most]:
@@ -56,22 +56,18 @@ def retries(quota: QuotaReport) -> Iterator[Line]:
     if not (tried := quota.retries) or not tried.retries:
         return
     about = "~" if tried.guessed else ""
-    storms = (
-        f"; {plural(tried.storms, 'retry storm')}, of up to {tried.most_tries:,} tries"
-        if tried.storms
-        else ""
-    )
-    lost = (
-        f" {about}{words.duration(tried.lost_s)} lost, {words.duration(tried.longest_s)} at most for one call."
-        if tried.lost_s
-        else ""
-    )
-    never = f" {tried.never_passed:,} never passed." if tried.never_passed else ""
-    guess = " Grouped by caller and time: a guess." if tried.guessed else ""
-    yield line(
+    facts = [
         f"{about}{plural(tried.calls, 'call')} {words.was(tried.calls)} retried "
-        f"{plural(tried.retries, 'time')}{storms}.{lost}{never}{guess}"
-    )
+        f"{plural(tried.retries, 'time')}"
+    ]
+    if tried.storms:
+        facts.append(f"{plural(tried.storms, 'retry storm')}, of up to {tried.most_tries:,} tries")
+    if tried.lost_s:
+        longest = words.duration(tried.longest_s)
+        facts.append(f"{about}{words.duration(tried.lost_s)} lost, up to {longest} by one call")
+    if tried.never_passed:
+        facts.append(f"{tried.never_passed:,} never passed")
+    yield line("; ".join(facts) + (" (a guess, by caller and time)." if tried.guessed else "."))
     hit = Counter(refusal.conversation for refusal in quota.refusals if refusal.conversation)
     for conversation, count in hit.most_common(1):
         yield line(
@@ -101,8 +97,8 @@ def what_ifs(quota: QuotaReport, *, full: bool) -> Iterator[Line]:
         return
     part = f" in the busiest {run.attempts:,} attempts" if run.is_partial else ""
     yield line(
-        f"Simulated without retries, which are not new demand, {run.calls_refused:,} of "
-        f"{plural(run.calls, 'call')}{part} {'finds' if run.calls_refused == 1 else 'find'} no room. Refusals avoided:"
+        f"Retries are not new demand. Without them the simulator refuses {run.calls_refused:,} "
+        f"of {plural(run.calls, 'call')}{part}. Refusals avoided:"
     )
     digits = len(f"{run.calls_refused:,}")
     for each in quota.what_ifs:
@@ -135,8 +131,9 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
     yield line(f"Requests a minute: {load.steady_rpm:,} steady, {load.peak_rpm:,} peak.")
     if load.peak_tpm:
         yield line(
-            f"Tokens a minute: {load.steady_tpm or 0:,} steady, {load.peak_tpm:,} peak. A call "
-            f"averages {load.average_input_tokens or 0:,} in and {load.average_output_tokens or 0:,} out."
+            f"Tokens a minute: {load.steady_tpm or 0:,} steady, {load.peak_tpm:,} peak. "
+            f"A call averages {load.average_input_tokens or 0:,} in "
+            f"and {load.average_output_tokens or 0:,} out."
         )
     if quota.incidents and (smallest := quota.smallest_quota):
         tokens = f" and ~{smallest.tpm:,} tokens" if smallest.tpm else ""

@@ -26,9 +26,8 @@ def verdict(report: LimitsReport) -> Iterator[Line]:
     cause = main_cause(worst.refusals)
     is_uniform = all(main_cause(each.refusals) == cause for each in others if each.refusals)
     subject = "" if is_uniform else f"For {worst.scope.model or 'the first model'}: "
-    yield line(
-        f"{subject}{waiting(worst.refusals)}.{_limit(worst, cause, named=models > 1 and is_uniform)}"
-    )
+    limit = _limit(worst, cause, named=models > 1 and is_uniform)
+    yield line(f"{subject}{waiting(worst.refusals)}.{limit}")
     yield line(f"{'Next' if cause == 'unknown' else 'Fix'}: {remedy(worst)}.")
 
 
