@@ -167,7 +167,7 @@ def _with_load(
     dimension = _dimension_at_issue(report)
     kept = traffic.charges(timed, charging.rule)[1]
     incidents = find_incidents(timed, trips, kept, dimension, bodies.parts)
-    demand = retries.first_tries(timed)
+    demand = retries.demand_of(timed)
     smallest = whatif.smallest_quota(demand, charging)
     headroom = tuple(
         Headroom(
@@ -182,7 +182,7 @@ def _with_load(
         passed = [trips[index] for index in timed.index[timed["passed"]].tolist()]
         makeup = bodies.makeup(passed, _WHAT_IF_SAMPLE) if report.limit("tokens") else None
         limits = {limit.dimension: limit for limit in report.limits}
-        simulation, what_ifs = whatif.simulate(timed, trips, limits, charging, smallest, makeup)
+        simulation, what_ifs = whatif.simulate(timed, limits, charging, smallest, makeup)
         report = replace(report, simulation=simulation, what_ifs=what_ifs)
     worst = incidents[0] if incidents else None
     return replace(

@@ -139,7 +139,7 @@ def _blame(requests: Trial, tokens: Trial, refused: Mask, judged: Mask) -> dict[
     elif _covers(by_requests, refused, judged, _NEARLY_ALL):
         is_requests = bool((by_requests & ~tokens.likely).any())
     else:
-        is_requests = together and (by_requests & ~by_tokens).sum() >= enough
+        is_requests = together and bool((by_requests & ~by_tokens).sum() >= enough)
     only_tokens = by_tokens & ~by_requests
     is_tokens = tokens.known or (
         together

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from turntape.analysis.limits.rules import LARGEST_LIMIT, MINUTE_S, Dimension, Floats, Mask, Rule
 from turntape.analysis.limits.traffic import charges
@@ -69,10 +70,10 @@ class Load:
         """Where a call that asked this much may have found no room."""
         return self.in_use(limit, 1) + asked > limit + _ROUNDING
 
-    def _earlier(self, lean: Lean) -> np.ndarray:
+    def _earlier(self, lean: Lean) -> NDArray[np.intp]:
         """How many calls came before each."""
         if lean > 0:
-            return np.searchsorted(self._at, self._at + _BLUR_S, "right")
+            return np.asarray(np.searchsorted(self._at, self._at + _BLUR_S, "right"))
         return np.arange(len(self._at))
 
     def _last_minute(self, lean: Lean) -> Floats:
@@ -86,7 +87,8 @@ class Load:
         balance = self._kept_before[:-1] - refill_per_s * self._at
         lowest_yet = np.minimum.accumulate(np.where(self.passed, balance, math.inf))
         debt: Floats = balance - np.append(math.inf, lowest_yet[:-1])
-        return (debt + lean * 2 * _BLUR_S * refill_per_s).clip(0)
+        debt += lean * 2 * _BLUR_S * refill_per_s
+        return debt.clip(0)
 
     def _held(self, lean: Lean) -> Floats:
         if not self._extra.any():

@@ -16,7 +16,7 @@ def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str
     if passed.empty and any(each.cause in ("requests", "tokens") for each in refusals):
         yield "No recorded call to this model passed, and a quota of zero would look the same."
     if len(passed) and any(each.guessed for each in refusals):
-        yield "A refusal with no body has no size: the median call stands in for it."
+        yield "The size of a refusal with no body is an estimate: that of the median call."
     if untimed := int(frame["at"].isna().sum()):
         yield f"The load leaves out {plural(untimed, 'round trip')} with no recorded time."
     if 0 < (unsized := int(passed["prompt"].isna().sum())) < len(passed):

@@ -64,7 +64,11 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def span(self) -> str:
-        return f"{self.low:,}" if self.low == self.high else f"{self.low:,} to {self.high:,}"
+        """A range is rounded outwards, to three figures."""
+        if self.low == self.high:
+            return f"{self.low:,}"
+        step = 10 ** max(0, len(str(self.low)) - 3)
+        return f"{self.low // step * step:,} to {-(-self.high // step) * step:,}"
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from turntape.analysis.limits.report import Retries
+from turntape.analysis.limits.traffic import NONE
 from turntape.model import TripSummary
 
 _LONGEST_BACK_OFF_S = 30
@@ -30,35 +31,28 @@ def is_bodiless(trip: TripSummary) -> bool:
 
 def calls_of(frame: pd.DataFrame, trips: Sequence[TripSummary]) -> np.ndarray:
     """For each row, a number that the tries of one call share."""
-    call = np.arange(len(trips))
-    if not frame["passed"].all():
-        position = {trip.id: index for index, trip in enumerate(trips)}
-        for index, trip in enumerate(trips):
-            first = position.get(trip.retry_of) if trip.retry_of else None
-            if first is not None and trips[first].error:
-                call[index] = first
-        if any(map(is_bodiless, trips)):
-            _guess_calls(frame, trips, position, call)
+    rows = frame.sort_index()
+    retry_of, passed = rows["retry_of"].to_numpy(), rows["passed"].to_numpy()
+    call = np.where((retry_of != NONE) & ~passed[retry_of], retry_of, rows.index)
+    if any(map(is_bodiless, trips)):
+        _guess_calls(frame, trips, call)
     return call[frame.index]
 
 
-def _guess_calls(
-    frame: pd.DataFrame, trips: Sequence[TripSummary], position: dict[str, int], call: np.ndarray
-) -> None:
+def _guess_calls(frame: pd.DataFrame, trips: Sequence[TripSummary], call: np.ndarray) -> None:
     """Give each bodiless refusal to a call of the same caller that came soon after it.
 
     A call that carries tool results is preferred: nothing but a refusal makes it late.
     """
     ended = (frame["at"] + frame["latency_s"] // 1).sort_index().tolist()
-    timed = frame["at"].dropna()[::-1]
+    timed = frame[frame["at"].notna()][::-1]
     chains: dict[str | None, list[deque[_Chain]]] = defaultdict(lambda: [deque(), deque(), deque()])
-    for index, at in zip(timed.index.tolist(), timed.tolist(), strict=True):
+    for index, at, parent in timed[["at", "parent"]].itertuples(name=None):
         trip = trips[index]
         mid_turn, new_turn, never_passed = queues = chains[trip.caller]
         if trip.error is None:
-            parent = position.get(trip.parent) if trip.parent else None
-            floor_at = -math.inf if parent is None else ended[parent]
-            follows = parent is not None and trips[parent].turn == trip.turn
+            floor_at = -math.inf if parent == NONE else ended[parent]
+            follows = parent != NONE and trips[parent].turn == trip.turn
             (mid_turn if follows else new_turn).append(_Chain(index, at, floor_at, 1))
         elif is_bodiless(trip):
             for queue in queues:
@@ -100,8 +94,18 @@ def summarise(frame: pd.DataFrame, *, guessed: bool) -> Retries:
     )
 
 
-def first_tries(frame: pd.DataFrame) -> pd.DataFrame:
-    """The demand: each call once, at the time of its first try, with the size that passed."""
+def demand_of(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each call once, at the time it would have come had nothing been refused.
+
+    That is its first try, brought forward by the time that its ancestors lost.
+    """
+    if frame["passed"].all():
+        return frame
     first_at = frame.groupby("call")["at"].transform("min")
-    calls = frame.assign(at=first_at).sort_values("passed", ascending=False, kind="stable")
-    return calls.drop_duplicates("call").sort_values("at", kind="stable").assign(passed=True)
+    rows = frame.assign(at=first_at, lost_s=frame["at"] - first_at)
+    calls = rows.sort_values("passed", ascending=False, kind="stable").drop_duplicates("call")
+    late_s: dict[int, float] = {}
+    for index, parent, lost_s in calls[["parent", "lost_s"]].itertuples(name=None):
+        late_s[index] = late_s.get(parent, 0) + lost_s
+    at = calls["at"] - calls["parent"].map(late_s).fillna(0)
+    return calls.assign(at=at, passed=True).sort_values("at", kind="stable")

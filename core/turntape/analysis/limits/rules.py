@@ -49,7 +49,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     def asked[N: (float, Floats)](self, prompt: N, cached: N, max_tokens: N) -> N:
         """The room that a call needs to be let in. A `max_tokens` of 0 is unset."""
         tokens_in = self._input(prompt, cached)
-        tokens_out = max_tokens + (max_tokens == 0) * self.default_max_tokens
+        tokens_out: N = max_tokens + (max_tokens == 0) * self.default_max_tokens
         if self.reserves == "input":
             return tokens_in
         if self.reserves == "larger_of_both":
@@ -160,7 +160,7 @@ def provider_of(api: str, host: str | None = None) -> Provider:
 
 
 def rule_for(provider: Provider, model: str | None, config: LimitsConfig = NO_CONFIG) -> Rule:
-    settings = {}
+    settings: dict[str, object] = {}
     for row in (*TABLE, Row(rpm=config.rpm, tpm=config.tpm), *config.rules):
         if row.matches(provider, model or ""):
             settings |= msgspec.to_builtins(row)

@@ -12,6 +12,7 @@ from turntape.analysis.limits.report import Scope
 from turntape.analysis.limits.rules import MINUTE_S, Floats, Rule, provider_of
 from turntape.model import TripSummary
 
+NONE = -1  # in a column that names another row
 SIZES = ["prompt", "cached", "max_tokens", "output", "latency_s"]
 
 # A profile's prefix, such as `us.`, stays: each has a quota of its own.
@@ -44,9 +45,12 @@ def by_scope(trips: Iterable[TripSummary]) -> dict[Scope, list[TripSummary]]:
 def table(trips: Sequence[TripSummary]) -> pd.DataFrame:
     """Indexed by position in `trips`. Within one second, the calls that passed come first."""
     usages = [trip.usage for trip in trips]
+    position: dict[str | None, int] = {trip.id: index for index, trip in enumerate(trips)}
     frame = pd.DataFrame(
         {
-            "at": _column([trip.started and trip.started.timestamp() for trip in trips]),
+            "parent": np.array([position.get(trip.parent, NONE) for trip in trips]),
+            "retry_of": np.array([position.get(trip.retry_of, NONE) for trip in trips]),
+            "at": _column([trip.started.timestamp() if trip.started else None for trip in trips]),
             "passed": np.array([trip.error is None for trip in trips], dtype=bool),
             "prompt": _column([usage.input_tokens for usage in usages]),
             "cached": _column([usage.cache_read_tokens or 0 for usage in usages]),

@@ -1,7 +1,7 @@
 """Run the recorded traffic through the quota again, with one thing changed."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,11 @@ import pandas as pd
 from turntape.analysis.limits.load import Charging, Load
 from turntape.analysis.limits.prompts import RESULT_CAP_TOKENS, Makeup
 from turntape.analysis.limits.report import Change, Limit, Simulation, SmallestQuota, WhatIf
-from turntape.analysis.limits.retries import first_tries
+from turntape.analysis.limits.retries import demand_of
 from turntape.analysis.limits.rules import Dimension
 from turntape.analysis.limits.simulator import Call, Gate, count_refused, waits
 from turntape.analysis.limits.traffic import charges
 from turntape.display import plural
-from turntape.model import TripSummary
 
 _MOST_SIMULATED = 20_000
 _CACHE_LIFE_S = 300
@@ -33,7 +32,6 @@ def smallest_quota(demand: pd.DataFrame, charging: Charging) -> SmallestQuota:
 
 def simulate(
     frame: pd.DataFrame,
-    trips: Sequence[TripSummary],
     limits: Mapping[Dimension, Limit],
     charging: Charging,
     smallest: SmallestQuota,
@@ -52,17 +50,17 @@ def simulate(
         avoided = len(baseline) - refused
         return WhatIf(change=change, description=description, refused=refused, avoided=avoided)
 
-    demand = first_tries(frame)
+    demand = demand_of(frame)
     baseline = waited(demand)
     what_ifs = []
     if baseline:
         # Smaller prompts cannot help where only requests are limited.
         what_ifs = [
             what_if(change, description, len(waited(changed) if tpm else baseline))
-            for change, description, changed in _lighter(demand, trips, charging, makeup)
+            for change, description, changed in _lighter(demand, charging, makeup)
         ]
         what_ifs.append(what_if("higher_limit", _raise(rpm, tpm, smallest), 0))
-        pacing = f"pace requests in the client (the longest wait is {math.ceil(max(baseline)):,} s)"
+        pacing = f"pace requests (up to {math.ceil(max(baseline)):,} s slower)"
         what_ifs.append(what_if("pacing", pacing, 0))
     gate = Gate(rpm, tpm, charging.rule.window)
     simulation = Simulation(
@@ -99,17 +97,17 @@ def _raise(rpm: int | None, tpm: int | None, smallest: SmallestQuota) -> str:
 
 
 def _lighter(
-    demand: pd.DataFrame, trips: Sequence[TripSummary], charging: Charging, makeup: Makeup | None
+    demand: pd.DataFrame, charging: Charging, makeup: Makeup | None
 ) -> Iterator[tuple[Change, str, pd.DataFrame]]:
     """The changes that apply to this traffic, each with the demand that it leaves."""
     rule = charging.rule
     cap = 256 * math.ceil(demand["output"].max() * _OUTPUT_MARGIN / 256)
     reserved = demand["max_tokens"].replace(0, rule.default_max_tokens)
     if rule.reserves != "input" and 0 < cap < reserved.max():
-        description = f"set max_tokens to {cap:,}, which is above the longest reply"
+        description = f"set max_tokens to {cap:,} (above the longest reply)"
         yield "lower_max_tokens", description, demand.assign(max_tokens=reserved.clip(upper=cap))
-    if rule.cache_reads_free and ((cached := _cacheable(demand, trips)) > demand["cached"]).any():
-        yield "caching", "cache each prompt for the next round trip", demand.assign(cached=cached)
+    if rule.cache_reads_free and ((cached := _cacheable(demand)) > demand["cached"]).any():
+        yield "caching", "turn on prompt caching", demand.assign(cached=cached)
     if makeup and makeup.unused_tools:
         description = f"drop {plural(len(makeup.unused_tools), 'tool')} that no sampled call used"
         yield "drop_tools", description, _shrunk(demand, makeup.unused_share)
@@ -118,18 +116,12 @@ def _lighter(
         yield "cap_results", description, _shrunk(demand, makeup.over_cap_share)
 
 
-def _cacheable(demand: pd.DataFrame, trips: Sequence[TripSummary]) -> np.ndarray:
+def _cacheable(demand: pd.DataFrame) -> "pd.Series[float]":
     """A prompt starts with its parent's, unless the history was cut and it is the shorter."""
-    members = [trips[index] for index in demand.index.tolist()]
-    by_id = demand[["at", "prompt"]].set_axis([trip.id for trip in members])
-    parents = by_id.reindex([trip.parent for trip in members]).set_axis(demand.index)
-    usable = (demand["at"] - parents["at"] < _CACHE_LIFE_S) & parents["prompt"].between(
-        _SMALLEST_CACHED_TOKENS, demand["prompt"]
-    )
-    cached: np.ndarray = np.maximum(
-        demand["cached"].to_numpy(), parents["prompt"].where(usable, 0).to_numpy()
-    )
-    return cached
+    parents = demand[["at", "prompt"]].reindex(demand["parent"]).set_axis(demand.index)
+    is_fresh = demand["at"] - parents["at"] < _CACHE_LIFE_S
+    is_prefix = parents["prompt"].between(_SMALLEST_CACHED_TOKENS, demand["prompt"])
+    return parents["prompt"].where(is_fresh & is_prefix, 0).clip(lower=demand["cached"])
 
 
 def _shrunk(demand: pd.DataFrame, share: float) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from turntape.analysis.limits.report import Chart, Limit
 from turntape_viewer.text.limits import words
 from turntape_viewer.text.limits.lines import Line
 
-_HEIGHT = 6
+_HEIGHT = 5
 _AXIS_WIDTH = 10
 _WIDEST = 80
 _EIGHTHS = " ▁▂▃▄▅▆▇█"

@@ -138,7 +138,8 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
     if quota.incidents and (smallest := quota.smallest_quota):
         tokens = f" and ~{smallest.tpm:,} tokens" if smallest.tpm else ""
         yield line(
-            f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute."
+            f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute. "
+            "Add a margin: refusals also hold back work that no log shows."
         )
 
 

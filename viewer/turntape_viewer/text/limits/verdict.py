@@ -26,7 +26,7 @@ def verdict(report: LimitsReport) -> Iterator[Line]:
     cause = main_cause(worst.refusals)
     is_uniform = all(main_cause(each.refusals) == cause for each in others if each.refusals)
     subject = "" if is_uniform else f"For {worst.scope.model or 'the first model'}: "
-    limit = _limit(worst, cause, named=models > 1 and is_uniform)
+    limit = _limit(worst, cause, of_many=models > 1 and is_uniform)
     yield line(f"{subject}{waiting(worst.refusals)}.{limit}")
     yield line(f"{'Next' if cause == 'unknown' else 'Fix'}: {remedy(worst)}.")
 
@@ -57,7 +57,7 @@ def waiting(refusals: Sequence[Refusal]) -> str:
         most = "up to " if len(set(stated)) > 1 else ""
         return f"Waiting helps: the provider asks for {most}{words.duration(max(stated))}"
     if helps and cause in ("requests", "tokens"):
-        return "Waiting helps: room returns within a minute"
+        return "Waiting up to a minute helps"
     return "Waiting usually helps" if helps and cause == "overloaded" else words.WAITING[helps]
 
 
@@ -92,9 +92,9 @@ def headroom(quota: QuotaReport) -> str:
     )
 
 
-def _limit(quota: QuotaReport, cause: Cause, *, named: bool) -> str:
+def _limit(quota: QuotaReport, cause: Cause, *, of_many: bool) -> str:
     limit = quota.limit(cause)
     if limit is None:
         return ""
-    subject = f"The limit on {quota.scope.model}" if named else "The limit"
+    subject = "The worst-hit model's limit" if of_many else "The limit"
     return f" {subject} is {words.limit(limit)} a minute."
