@@ -3,17 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from rich.cells import chop_cells
-
 from turntape.analysis.growth import SEGMENTS
-from turntape.display import one_line
 from turntape_viewer.text.sequence import ARROWS, LANES, Row
 from turntape_viewer.text.sequence.figures import joined
+from turntape_viewer.text.wrapping import wrap
 
 LONGEST_DRAWN = 50_000  # characters: Mermaid's default `maxTextSize`
 
-_LABEL_CHARACTERS = 160
-_LINE_CELLS = 56
+_LABEL_LINES = 4
+_LINE_CELLS = 60
 # ASCII that is not listed here means something to Mermaid, to its HTML or to a Markdown fence.
 _SYNTAX = re.compile(r"""[^\w .,?!()\[\]{}"'=+/@~\x80-\U0010ffff-]""")
 _ANSWERING = ("reply", "error", "result", "answer")
@@ -40,10 +38,10 @@ def _label(row: Row) -> str:
 
 def _lines(row: Row) -> Iterator[str]:
     if row.growth and (split := row.growth.split):
-        yield f"{row.label} {row.figures}"
+        yield joined(row.label, row.figures)
         yield joined(*(f"{n} ~{s:,}" for n, s in zip(SEGMENTS, split.sizes, strict=True) if s))
     else:
-        yield from chop_cells(one_line(f"{row.label} {row.text}", _LABEL_CHARACTERS), _LINE_CELLS)
+        yield from wrap(joined(row.label, row.text), _LINE_CELLS, _LABEL_LINES)
         yield row.figures
 
 

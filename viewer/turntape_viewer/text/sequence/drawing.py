@@ -1,12 +1,13 @@
 """Draw a row: narrow lanes on the left, so that the words get the rest of the line."""
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 from rich.text import Text
 
 from turntape.analysis.growth import TripGrowth
 from turntape_viewer.text import charts
 from turntape_viewer.text.sequence import figures
 from turntape_viewer.text.sequence.rows import ARROWS, LANES, Row, RowKind
+from turntape_viewer.text.wrapping import shorten, wrap
 
 _MARGIN = 1
 _GUTTER = 3
@@ -18,8 +19,8 @@ _COLOURS: dict[RowKind, str] = {
     "answer": "green",
     "request": "blue",
     "reply": "blue",
-    "call": "magenta",
-    "result": "magenta",
+    "call": "cyan",
+    "result": "cyan",
     "note": "yellow",
     "finding": "yellow",
 }
@@ -129,12 +130,12 @@ def _words(row: Row, room: int, most_lines: int) -> list[Text]:
     tail = f"  {row.figures}" if row.figures else ""
     if most_lines == 1 and room - len(tail) < _FEWEST_WORD_CELLS:
         tail = ""
-    pieces = _wrap(row.text, room - len(mark), 1 if row.quiet else most_lines)
+    pieces = wrap(row.text, room - len(mark), 1 if row.quiet else most_lines)
     if tail and len(mark) + cell_len(pieces[-1]) + len(tail) > room:
         if len(pieces) < most_lines and not row.quiet:
             pieces.append("")
         else:
-            pieces[-1] = _cut(Text(pieces[-1]), max(room - len(mark) - len(tail), 1)).plain
+            pieces[-1] = shorten(pieces[-1], room - len(mark) - len(tail))
     lines = [
         Text.assemble((" " * len(mark) if index else mark, style), (piece, style))
         for index, piece in enumerate(pieces)
@@ -143,17 +144,3 @@ def _words(row: Row, room: int, most_lines: int) -> list[Text]:
     if row.kind == "call" and not row.quiet:
         lines[0].stylize("bold", len(mark), len(mark) + len(pieces[0].partition("(")[0]))
     return lines
-
-
-def _wrap(text: str, cells: int, most_lines: int) -> list[str]:
-    """Break after a space or a comma where there is one near the end: JSON has few spaces."""
-    lines: list[str] = []
-    while cell_len(text) > cells and len(lines) < most_lines - 1:
-        head = chop_cells(text[: cells + 1], max(cells, 2))[0]
-        end = max(map(head.rfind, ",、。")) + 1
-        if end <= len(head) // 2 or ", " in head:
-            end = head.rfind(" ") + 1
-        end = end if end > len(head) // 2 else max(len(head), 1)
-        lines.append(text[:end].rstrip())
-        text = text[end:].lstrip()
-    return [*lines, _cut(Text(text), cells).plain]

@@ -1,0 +1,21 @@
+"""Fit a line of recorded text into terminal cells, where a wide character takes two."""
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+
+def shorten(text: str, cells: int) -> str:
+    return text if cell_len(text) <= cells else set_cell_size(text, max(cells - 1, 0)) + "…"
+
+
+def wrap(text: str, cells: int, most_lines: int) -> list[str]:
+    """Break after a space or a comma where there is one near the end: JSON has few spaces."""
+    lines: list[str] = []
+    while cell_len(text) > cells and len(lines) < most_lines - 1:
+        head = chop_cells(text[: cells + 1], max(cells, 2))[0]
+        end = max(map(head.rfind, ",、。")) + 1
+        if end <= len(head) // 2 or ", " in head:
+            end = head.rfind(" ") + 1
+        end = end if end > len(head) // 2 else max(len(head), 1)
+        lines.append(text[:end].rstrip())
+        text = text[end:].lstrip()
+    return [*lines, shorten(text, cells)]
