@@ -81,7 +81,7 @@ class _Status:
 
     def show(self, counts: "Counts") -> None:
         self.counts = counts
-        if time.monotonic() < self._due or (line := _progress(counts)) == self._shown:
+        if time.monotonic() < self._due or (line := progress_line(counts)) == self._shown:
             return
         self._due = time.monotonic() + self._every_s
         self._erase()
@@ -110,7 +110,7 @@ class _Status:
             self._shown = ""
 
 
-def _progress(counts: "Counts") -> str:
+def progress_line(counts: "Counts") -> str:
     found = plural(counts.round_trips, "round trip")
     if counts.bytes_read >= counts.bytes_total:
         return found

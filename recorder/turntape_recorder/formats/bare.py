@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
-from turntape import dialects
-from turntape.jsonvalue import JsonObject
+from turntape import bounds, dialects
+from turntape.jsonvalue import as_object, parse
 from turntape.model import Capture
-from turntape_recorder.formats import oci_printed
 from turntape_recorder.formats.json_scan import Found
 from turntape_recorder.formats.ledger import Ledger
 
@@ -26,39 +23,34 @@ class BarePairs:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._request: _Body | None = None
-        self._chunks: list[bytes] = []  # of a streamed reply
+        self._stream_url: str | None = None
+        self._chunks = bytearray()  # of the streamed reply so far, with commas between
 
     def take(self, found: Found) -> Iterator[Capture]:
         data = bytes(found.raw)
-        body: JsonObject = msgspec.json.decode(data)
-        if oci_printed.is_printed(body):
-            body = oci_printed.as_sent(body)
-            data = msgspec.json.encode(body)
+        body = as_object(parse(data))
         side, url = dialects.url_for_body(body) or (None, None)
-        if side == "request":
+        is_chunk = found.is_listed and side != "request"
+        if is_chunk and self._chunks and len(self._chunks) < bounds.MAX_RECORD_BYTES:
+            self._chunks += b"," + data
+            return
+        if side == "request" or self._chunks:
             yield from self.finish()
+        if side == "request":
             self._request = _Body(data, url)
-        elif found.is_listed and self._request:
-            self._chunks.append(data)
+        elif is_chunk and (stream := dialects.url_for_body([body])):
+            self._chunks, self._stream_url = bytearray(data), stream[1]
+        elif side or (self._request and body and body.keys() <= _ERROR_KEYS):
+            yield self._pair(_Body(data, url))
         else:
-            if self._chunks:
-                yield from self.finish()
-            if url or (self._request and body and body.keys() <= _ERROR_KEYS):
-                yield self._pair(_Body(data, url))
-            else:
-                self._ledger.skip_stranger(found.line)
+            self._ledger.skip_stranger(found.line)
 
     def finish(self) -> Iterator[Capture]:
-        if self._request:
-            yield self._pair(self._streamed_reply())
-
-    def _streamed_reply(self) -> _Body | None:
-        chunks, self._chunks = self._chunks, []
-        if not chunks:
-            return None
-        data = chunks[0] if len(chunks) == 1 else b"[%b]" % b",".join(chunks)
-        _, url = dialects.url_for_body(msgspec.json.decode(data)) or (None, None)
-        return _Body(data, url)
+        chunks, self._chunks = self._chunks, bytearray()
+        if chunks:
+            yield self._pair(_Body(_streamed(bytes(chunks)), self._stream_url))
+        elif self._request:
+            yield self._pair(None)
 
     def _pair(self, reply: _Body | None) -> Capture:
         request, self._request = self._request, None
@@ -66,13 +58,14 @@ class BarePairs:
         return Capture(
             kind="file",
             origin=self._ledger.next_origin(),
-            url=_url(request and request.url, reply and reply.url),
+            # A plain request fits several APIs, and a reply fits one.
+            url=(reply and reply.url) or (request and request.url) or "",
             request_body=request.data if request else None,
             response_body=reply.data if reply else None,
             missing=None if request and reply else f"The file has no {absent}. Paste it in.",
         )
 
 
-def _url(of_request: str | None, of_reply: str | None) -> str:
-    """A plain request fits several APIs, and a reply fits one."""
-    return of_reply or of_request or ""
+def _streamed(chunks: bytes) -> bytes:
+    """One alone is a whole reply, in an array of requests and replies."""
+    return chunks if parse(chunks) else b"[%b]" % chunks

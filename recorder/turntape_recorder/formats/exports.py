@@ -10,9 +10,9 @@ import msgspec
 
 from turntape import bounds
 from turntape.jsonvalue import Json, as_object, as_text, parse
-from turntape_recorder.formats.compression import decompressed
+from turntape_recorder.formats.http import body_of
 from turntape_recorder.formats.json_objects import LIST_KEYS, Fields
-from turntape_recorder.formats.streams import Chunks, as_file, whole
+from turntape_recorder.formats.streams import Chunks, as_file
 from turntape_recorder.locations import UnreadableError
 
 SET_UP_MESSAGE = b"Permissions are correctly set for Amazon Bedrock logs."
@@ -25,13 +25,9 @@ def listed_entries(fields: Fields) -> list[msgspec.Raw] | None:
     """The entries of an export, a HAR file or a cassette. None: it is no such wrapper."""
     if entries := as_object(fields.get("log")).get("entries"):
         return msgspec.json.decode(entries, type=list[msgspec.Raw])
-    if "results" in fields and not fields.keys() <= _QUERY_KEYS:
+    if "inputTextTokenCount" in fields:
         return None  # Titan's replies have `results` too.
     return next((fields[key] for key in LIST_KEYS if isinstance(fields.get(key), list)), None)
-
-
-_QUERY_KEYS = {"results", "statistics", "status", "queryLanguage", "encryptionKey"}
-_QUERY_KEYS |= {"nextToken", "ResponseMetadata"}
 
 
 def is_partial_query(fields: Fields) -> bool:
@@ -47,7 +43,7 @@ def message_of(fields: Fields) -> bytes | None:
     if "message" in fields and not fields.keys().isdisjoint(_EVENT_KEYS):
         return _text(fields["message"])
     if batch := as_text(parse(bytes(as_object(fields.get("awslogs")).get("data", b"")))):
-        return whole(decompressed(iter([base64.b64decode(batch)])))  # as Lambda receives it
+        return body_of(base64.b64decode(batch), {})  # as Lambda receives it
     return None
 
 

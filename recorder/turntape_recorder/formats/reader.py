@@ -40,7 +40,7 @@ class BlobReader:
         self.bytes_read = 0
         self.missing_bodies = 0  # reported among the ledger's problems
         self.looks_like_traffic = False  # even if none of it could be read
-        self._damage: UnreadableError | None = None
+        self.damage: UnreadableError | None = None  # what ended the reading early
 
     def records(self) -> Iterator[Record]:
         """Each capture, with the pointers to any bodies that could not be fetched."""
@@ -59,16 +59,16 @@ class BlobReader:
         try:
             yield from self._by_format(self._content())
         except UnreadableError as error:
-            self._damage = self._damage or error
-        if self._damage:
-            self.ledger.report(None, str(self._damage))
+            self.damage = self.damage or error
+        if self.damage:
+            self.ledger.report(None, str(self.damage))
 
     def _content(self) -> Chunks:
         """Ends early at damage, so that the parsers first use up what came before it."""
         try:
             yield from decompressed(self._stored())
         except UnreadableError as error:
-            self._damage, self.looks_like_traffic = error, True
+            self.damage, self.looks_like_traffic = error, True
 
     def _stored(self) -> Chunks:
         for chunk in self.blob.chunks():
@@ -94,7 +94,7 @@ class BlobReader:
     def _json(self, content: Chunks) -> Items:
         reader = TextReader(self.ledger)
         for piece in scan(content):
-            is_due_to_damage = isinstance(piece, Broken) and piece.is_at_end and self._damage
+            is_due_to_damage = isinstance(piece, Broken) and piece.is_at_end and self.damage
             if not is_due_to_damage:
                 yield from reader.read(piece)
         yield from reader.finish()

@@ -12,7 +12,6 @@ from turntape_recorder.formats.bedrock_log import Record
 from turntape_recorder.formats.json_objects import fields_of
 from turntape_recorder.formats.json_scan import Broken, Found, Piece, Prose, Quoted, scan
 from turntape_recorder.formats.ledger import Ledger
-from turntape_recorder.locations import UnreadableError
 
 type Items = Iterator[Capture | Record]
 
@@ -34,7 +33,7 @@ class TextReader:
             case Found():
                 try:
                     yield from self._object(piece)
-                except (ValueError, UnreadableError) as error:
+                except ValueError as error:
                     self._ledger.skip(f"line {piece.line}", f"it is malformed ({error})")
                 except RecursionError:
                     self._ledger.skip(f"line {piece.line}", "it is nested too deeply")

@@ -12,6 +12,7 @@ from turntape_recorder.importer.run import Run
 from turntape_recorder.locations import Blob
 
 _REST_PER_LISTING = 5  # A bucket that is slow to list is listed less often.
+_PROMPT_S = 120  # A body is due within this time of its record. Later, tries grow further apart.
 _LONGEST_RETRY_S = 300
 
 
@@ -51,8 +52,8 @@ class Follower:
         self._retry_bodies(listed)
         for ending in self._run.load([blob for blob in listed.values() if self._is_new(blob)]):
             self._note(ending)
-        for blob in listed.values():
-            self._versions[blob.address] = blob.version
+        for blob in listed.values():  # Those that the store had marked, too.
+            self._versions.setdefault(blob.address, blob.version)
         return _REST_PER_LISTING * listing_s
 
     def _is_new(self, blob: Blob) -> bool:
@@ -61,7 +62,7 @@ class Follower:
     def _note(self, ending: Ending) -> None:
         blob = ending.blob
         is_first = blob.address not in self._versions
-        self._versions[blob.address] = blob.version
+        self._versions[blob.address] = None if ending.is_worth_retrying else blob.version
         self._run.account_for(ending, list(self._unreported(ending)), is_first=is_first)
         if ending.waiting:
             records = ending.waiting
@@ -82,7 +83,9 @@ class Follower:
     def _retry_bodies(self, listed: dict[str, Blob]) -> None:
         for address, awaited in list(self._awaited.items()):
             if (now := time.monotonic()) >= awaited.next_try:
-                awaited.next_try = now + min((now - awaited.since) / 4, _LONGEST_RETRY_S)
+                awaited.next_try = now + min(
+                    max(0, now - awaited.since - _PROMPT_S) / 4, _LONGEST_RETRY_S
+                )
                 self._retry(awaited, listed.get(address, awaited.blob))
             if not awaited.records:
                 del self._awaited[address]

@@ -15,7 +15,7 @@ from turntape.filters import NO_FILTERS, Filters
 from turntape.model import Capture
 from turntape.store import Added, Store
 from turntape_recorder.formats import BlobReader, Record
-from turntape_recorder.locations import Blob
+from turntape_recorder.locations import Blob, PassingError
 from turntape_recorder.threads import overlapped
 
 _STEP_S = 0.5
@@ -56,6 +56,7 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True):
     problem_count: int
     missing_bodies: int  # those among the problems that time may cure
     waiting: list[Record]
+    is_worth_retrying: bool
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -123,6 +124,7 @@ class _Load:
             problem_count=ledger.problem_count if is_faulty else 0,
             missing_bodies=reader.missing_bodies,
             waiting=self._waiting,
+            is_worth_retrying=isinstance(reader.damage, PassingError),
         )
 
 

@@ -13,7 +13,7 @@ from botocore.config import Config
 
 from turntape.display import one_line
 from turntape.errors import TurntapeError
-from turntape_recorder.locations.base import UnreadableError
+from turntape_recorder.locations.base import PassingError, UnreadableError
 
 _SIGN_IN = "Sign in (aws sso login, or set AWS_ACCESS_KEY_ID and its secret), or give --profile."
 _AGAIN = "Then run the command again: an import goes on where it stopped."
@@ -63,10 +63,12 @@ def explained(name: str) -> Iterator[None]:
         if code in _BAD_CREDENTIALS:
             reason = f"the AWS credentials have expired or are wrong ({code}). {_SIGN_IN} {_AGAIN}"
             raise TurntapeError(f"{name}: {reason}") from None
+        if code in _ADVICE:
+            raise UnreadableError(_ADVICE[code]) from None
         said = one_line(f"{code}: {error.response.get('Error', {}).get('Message', '')}")
-        raise UnreadableError(_ADVICE.get(code, f"AWS answered {said} Try again.")) from None
+        raise PassingError(f"AWS answered {said} Try again.") from None
     except (exceptions.HTTPClientError, exceptions.IncompleteReadError):
-        raise UnreadableError("the download broke off. Try again.") from None
+        raise PassingError("the download broke off. Try again.") from None
     except (exceptions.BotoCoreError, ValueError) as error:
         raise TurntapeError(f"{name}: {_reason(error)}") from None
 

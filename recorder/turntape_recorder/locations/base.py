@@ -13,6 +13,10 @@ class UnreadableError(Exception):
     """One blob cannot be read, or not to its end. The others still can."""
 
 
+class PassingError(UnreadableError):
+    """Another try may well succeed."""
+
+
 class Window(msgspec.Struct, frozen=True):
     """The times of interest. A location may pass over blobs that lie well outside them."""
 
