@@ -1,0 +1,149 @@
+from random import Random
+
+import pytest
+
+from tests.support.composed_load import (
+    ANTHROPIC,
+    OPENAI,
+    SONNET,
+    behind_a_quota,
+    causes,
+    passed,
+    quota_of,
+    random_arrivals,
+    refused,
+    throttled,
+)
+from turntape.analysis.limits.rules import LimitsConfig
+
+SEEDS = range(3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("dimension", "limit"), [("requests", 8), ("requests", 70), ("tokens", 150_000)]
+)
+def test_the_cause_and_a_range_that_holds_the_limit_are_inferred(seed, dimension, limit):
+    arrivals = random_arrivals(Random(seed), per_minute=90, minutes=6)
+    trips = behind_a_quota(arrivals, **{"rpm" if dimension == "requests" else "tpm": limit})
+    Random(seed).shuffle(trips)
+
+    quota = quota_of(trips)
+
+    (estimate,) = quota.limits
+    assert list(causes(quota)) == [estimate.dimension] == [dimension]
+    assert 0.9 * limit < estimate.low <= limit <= estimate.high < 1.2 * limit
+    assert all(refusal.inferred and refusal.waiting_helps for refusal in quota.refusals)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("per_minute", [3, 15, 90])
+def test_refusals_that_do_not_follow_the_load_stay_unknown(seed, per_minute):
+    rng = Random(seed)
+    trips = [
+        throttled(int(at)) if rng.random() < 0.2 else passed(int(at), size)
+        for at, size in random_arrivals(rng, per_minute, minutes=10)
+    ]
+
+    quota = quota_of(trips)
+
+    assert {(each.cause, each.waiting_helps) for each in quota.refusals} == {("unknown", None)}
+    assert quota.limits == ()
+
+
+def test_a_refusal_that_either_limit_would_explain_stays_unknown():
+    assert causes(quota_of([passed(0), passed(2), passed(4), throttled(30)])) == {"unknown": 1}
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [
+        ({"rpm": 3, "tpm": 12_000}, "requests"),
+        ({"rpm": 100, "tpm": 4_000}, "tokens"),
+        ({"rpm": 100, "tpm": 12_000}, "unknown"),
+    ],
+)
+def test_given_limits_decide_the_cause(limits, cause):
+    trips = [passed(0), passed(2), passed(4), throttled(30)]
+
+    assert causes(quota_of(trips, **limits)) == {cause: 1}
+
+
+def test_a_quota_that_refills_steadily_is_recognised():
+    trips = [passed(at, 1000 + 9 * at) for at in (0, 1, 2, 3, 16, 31, 46, 61, 76)]
+    trips += [throttled(at) for at in (4, 9, 18, 25, 33, 40, 50, 57, 65, 70)]
+
+    quota = quota_of(trips)
+
+    assert (quota.window, quota.limit("requests").low) == ("bucket", 4)
+
+
+def test_a_log_that_starts_mid_incident_still_gives_the_limit():
+    trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=6), rpm=40)
+
+    quota = quota_of(trips[135:])
+
+    assert quota.limit("requests").low == 40
+
+
+def test_a_call_that_passed_outranks_the_assumed_reservation():
+    trips = [passed(at, model=SONNET, max_tokens=None, latency_ms=900) for at in (0, 5)]
+
+    quota = quota_of(trips, tpm=12_000)
+
+    assert [each.peak for each in quota.headroom] == [2500]
+    assert any("~64,000" in note and "left out" in note for note in quota.notes)
+
+
+def test_reservations_of_parallel_calls_explain_a_refusal():
+    unset = {"model": SONNET, "max_tokens": None, "latency_ms": 9000}
+    trips = [*(passed(at, **unset) for at in (0, 1, 2)), throttled(4, model=SONNET)]
+
+    quota = quota_of(trips, tpm=200_000)
+
+    assert causes(quota) == {"tokens": 1}
+    assert (quota.what_ifs[0].change, quota.what_ifs[0].refused) == ("lower_max_tokens", 0)
+
+
+def test_a_given_limit_that_more_calls_passed_explains_nothing():
+    trips = [*(passed(at) for at in range(9)), throttled(200)]
+
+    quota = quota_of(trips, rpm=2)
+
+    assert causes(quota) == {"unknown": 1}
+    assert any("not the one that was in force" in note for note in quota.notes)
+
+
+def test_limits_come_from_flags_then_config_then_service_quotas_then_headers():
+    trips = [passed(0, **OPENAI, response_headers={"x-ratelimit-limit-requests": "4"})]
+    sources = {"rpm": 1, "config": LimitsConfig(rpm=2), "published": lambda _: {"requests": 3}}
+
+    found = [quota_of(trips, **dict(list(sources.items())[n:])).limits[0].low for n in range(4)]
+
+    assert found == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("host", "requests"), [("api.groq.com", "14400"), ("example.openai.azure.com", "-1")]
+)
+def test_a_request_header_that_is_no_limit_a_minute_is_ignored(host, requests):
+    headers = {"x-ratelimit-limit-requests": requests, "x-ratelimit-limit-tokens": "6000"}
+
+    quota = quota_of([passed(0, api="openai-chat", host=host, response_headers=headers)])
+
+    assert [(limit.dimension, limit.low) for limit in quota.limits] == [("tokens", 6000)]
+
+
+def test_a_limit_on_output_is_held_against_output_alone():
+    message = "Over the rate limit of 8,000 output tokens per minute."
+    trips = [passed(0, 50_000, 4000, **ANTHROPIC), refused(1, message, **ANTHROPIC)]
+
+    quota = quota_of(trips)
+
+    assert (quota.turn.tokens, quota.capacity.turns_per_minute) == (4000, 2)
+
+
+def test_waiting_is_not_promised_when_nothing_passed_for_minutes():
+    trips = [refused(at, "Too many tokens.") for at in range(0, 200, 20)]
+
+    assert {each.waiting_helps for each in quota_of(trips).refusals} == {None}

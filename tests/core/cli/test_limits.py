@@ -1,0 +1,91 @@
+import pytest
+
+from tests.support.cli import turntape, turntape_json
+from tests.support.server import Server, json_response
+from tests.support.shared import generate_logs, json_lines, shared
+
+CONTACTS = "data/scenarios/contacts.jsonl"
+
+
+def findings(*arguments):
+    rows = turntape_json("limits", *arguments)
+    return lambda kind: [row for row in rows if row["type"] == kind]
+
+
+def test_three_requests_a_minute_allow_one_turn():
+    found = findings(shared(CONTACTS), "--rpm", 3, "--tpm", 12000)
+
+    (failure,), (capacity,) = found("failure"), found("capacity")
+    assert (failure["cause"], failure["waiting_helps"]) == ("requests", True)
+    assert (capacity["binding"], capacity["turns_per_minute"]) == ("requests", 1)
+
+
+def test_with_more_requests_tokens_bind_at_two_turns():
+    found = findings(shared(CONTACTS), "--rpm", 100, "--tpm", "12k")
+
+    (capacity,) = found("capacity")
+    assert (capacity["binding"], capacity["turns_per_minute"]) == ("tokens", 2)
+    assert any("max_tokens is unset" in note["message"] for note in found("note"))
+
+
+def test_the_errors_filter_keeps_the_load_that_explains_them():
+    (failure,) = findings(shared(CONTACTS), "--rpm", 3, "--errors")("failure")
+
+    assert failure["cause"] == "requests"
+
+
+def test_real_errors_get_their_cause_and_verdict():
+    har = shared("data/limits/failures.har")
+    index = {trip["id"]: trip["origin"]["index"] for trip in turntape_json("trips", har)}
+    expected = json_lines(shared("data/limits/expected.jsonl"))
+
+    failures = findings(har)("failure")
+
+    assert {index[row["round_trip"]]: (row["cause"], row["waiting_helps"]) for row in failures} == {
+        row["index"]: (row["cause"], row["waiting_helps"]) for row in expected
+    }
+
+
+def test_a_real_throttled_log_gets_a_verdict():
+    result = turntape("limits", shared("data/bedrock/vectadb"))
+
+    assert result.stdout.splitlines()[:2] == [
+        "23 of 29 calls were refused: too many requests a minute (inferred).",
+        "Waiting up to a minute helps. The limit is ~3 requests a minute.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause", "limit"),
+    [(["--rpm", 120], "requests", 120), (["--rpm", 1000, "--tpm", 600_000], "tokens", 600_000)],
+)
+def test_a_generated_limit_is_found_and_simulated(tmp_path, options, cause, limit):
+    bucket, _ = generate_logs(tmp_path, "--records", 1200, *options)
+    turntape("import", bucket)
+
+    found, given = findings(), findings(*options)
+
+    assert {row["cause"] for row in found("failure")} == {cause}
+    assert [row["low"] <= limit <= row["high"] for row in found("limit")] == [True, True]
+    simulated = sum(row["refused_in_simulation"] for row in given("simulation"))
+    assert simulated == pytest.approx(len(found("failure")), rel=0.05)
+
+
+def test_service_quotas_is_asked_only_on_request(monkeypatch):
+    name = "Cross-region model inference requests per minute for Amazon Nova Pro"
+    with Server(lambda _: json_response({"Quotas": [{"QuotaName": name, "Value": 3}]})) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        findings(shared(CONTACTS))
+        assert server.received == []
+
+        (limit,) = findings(shared(CONTACTS), "--service-quotas")("limit")
+
+    assert (limit["source"], limit["low"]) == ("service_quotas", 3)
+
+
+@pytest.mark.parametrize("value", ["0", "-3", "1.5", "12.000", "nan", "9" * 400])
+def test_a_limit_that_is_no_positive_whole_number_is_an_error(value):
+    result = turntape("limits", "--rpm", value)
+
+    assert result.exit_code == 2
+    assert "positive whole number" in result.stderr

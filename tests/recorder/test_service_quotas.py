@@ -1,0 +1,75 @@
+import pytest
+
+from tests.support.server import Server, json_response
+from turntape.analysis.limits.report import Scope
+from turntape.errors import TurntapeError
+from turntape_recorder.service_quotas import ServiceQuotas
+
+ACCOUNT = "123456789012"
+QUOTAS = {
+    "On-demand model inference requests per minute for Anthropic Claude 3.5 Sonnet": 1,
+    "On-demand model inference requests per minute for Anthropic Claude 3.5 Sonnet V2": 2,
+    "Cross-region model inference requests per minute for Anthropic Claude Sonnet 4 V1": 3,
+    "Cross-region model inference tokens per minute for Anthropic Claude Sonnet 4 V1": 4,
+    "Cross-region model inference tokens per minute for Anthropic Claude Sonnet 4 V1 1M Context": 5,
+    "Global cross-region model inference tokens per minute for Anthropic Claude Haiku 4.5": 6,
+    "Cross-Region InvokeModel tokens per minute for Anthropic Claude Haiku 4.5": 7,
+    "On-demand model inference tokens per minute for Meta Llama 3.1 70B Instruct": 8,
+    "Batch inference job size for Amazon Nova Pro": 9,
+}
+
+
+def one_quota_a_page(request):
+    page = int(request.json.get("NextToken", 0))
+    name, value = list(QUOTAS.items())[page]
+    arn = f"arn:aws:servicequotas:us-east-1:{ACCOUNT}:bedrock/L-{page}"
+    more = {"NextToken": str(page + 1)} if page + 1 < len(QUOTAS) else {}
+    return json_response({"Quotas": [{"QuotaName": name, "QuotaArn": arn, "Value": value}], **more})
+
+
+def scope(model, account=ACCOUNT, provider="bedrock"):
+    return Scope(provider=provider, model=model, account=account, region="us-east-1")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with Server(one_quota_a_page) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        yield server
+
+
+def test_each_id_finds_the_quotas_of_its_model_and_routing(server):
+    expected = {
+        "anthropic.claude-3-5-sonnet-20240620-v1:0": {"requests": 1},
+        "anthropic.claude-3-5-sonnet-20241022-v2:0": {"requests": 2},
+        "us.anthropic.claude-sonnet-4-20250514-v1:0": {"requests": 3, "tokens": 4},
+        "global.anthropic.claude-haiku-4-5-20251001-v1:0": {"tokens": 6},
+        "eu.anthropic.claude-haiku-4-5-20251001-v1:0": {"tokens": 7},
+        "meta.llama3-1-70b-instruct-v1:0": {"tokens": 8},
+    }
+    quotas = ServiceQuotas(None, pytest.fail)
+
+    assert {model: quotas.limits(scope(model)) for model in expected} == expected
+    assert len(server.received) == len(QUOTAS)
+
+
+def test_the_quotas_of_another_account_are_not_used(server):
+    warnings = []
+
+    limits = ServiceQuotas(None, warnings.append).limits(scope("anthropic.claude-3-5-sonnet", "9"))
+
+    assert limits == {}
+    assert "account 9" in warnings[0]
+
+
+def test_aws_is_not_asked_about_other_providers(server):
+    assert ServiceQuotas(None, pytest.fail).limits(scope("gpt-4.1", provider="openai")) == {}
+    assert server.received == []
+
+
+def test_a_denial_names_the_permission(monkeypatch):
+    with Server(lambda _: json_response({"__type": "AccessDeniedException"}, 400)) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+
+        with pytest.raises(TurntapeError, match="servicequotas:ListServiceQuotas"):
+            ServiceQuotas(None, pytest.fail).limits(scope("amazon.nova-pro-v1:0"))

@@ -1,0 +1,78 @@
+import pytest
+
+from tests.support.composed_load import SONNET, passed, refused, report_on, throttled
+from turntape_viewer.text.limits import refusal_lines, report_lines
+
+THROTTLED = [passed(0), passed(2), passed(4), throttled(30), throttled(40), passed(62)]
+
+
+def page(trips, width=100, full=False, **limits):
+    return [each.text.plain for each in report_lines(report_on(trips, **limits), width, full=full)]
+
+
+def test_the_verdict_comes_first():
+    assert page(THROTTLED, rpm=3)[:4] == [
+        "2 of 6 calls were refused: too many requests a minute (inferred).",
+        "Waiting up to a minute helps. The limit is 3 requests a minute.",
+        "Fix: raise the limit to 4 requests a minute, or pace requests (up to 30 s slower).",
+        "",
+    ]
+
+
+def test_the_chart_marks_the_limit_and_the_refusals_under_a_full_quota():
+    lines = page(THROTTLED, rpm=3)
+    limit = next(line for line in lines if line.endswith(" limit"))
+    marks = next(line for line in lines if line.lstrip().startswith("refused"))
+
+    assert limit.split()[0] == "3"
+    assert [limit[column] for column, mark in enumerate(marks) if mark == "×"] == ["█", "█"]
+
+
+def test_without_refusals_the_verdict_is_the_headroom():
+    assert page([passed(0), passed(1)], rpm=8)[:2] == [
+        "None of 2 calls was refused.",
+        "The busiest minute used 2 of 8 requests (25%): headroom for 4.0 times the load.",
+    ]
+
+
+@pytest.mark.parametrize("width", [40, 78, 120])
+def test_no_line_is_wider_than_asked(width):
+    trips = [*THROTTLED, refused(1, "長" * 500, model="x" * 300)]
+
+    lines = report_lines(report_on(trips, rpm=3, tpm=9000), width, full=True)
+
+    assert max(line.text.cell_len for line in lines) <= width
+
+
+def test_only_the_worst_model_is_shown_in_detail_unless_asked():
+    trips = [*THROTTLED, passed(0, model=SONNET)]
+
+    short, full = ("\n".join(page(trips, full=full)) for full in (False, True))
+
+    assert (short.count("Capacity"), full.count("Capacity")) == (1, 2)
+    assert SONNET in short
+
+
+def test_lines_lead_to_what_they_name():
+    targets = {line.target for line in report_lines(report_on(THROTTLED, rpm=3), 100)}
+
+    assert {THROTTLED[0].conversation, THROTTLED[3].id} <= targets
+
+
+def test_a_guessed_conversation_is_marked_as_a_guess():
+    refusal = report_on(THROTTLED).quotas[0].refusals[0]
+
+    last = refusal_lines(refusal, 100)[-1]
+
+    assert "a guess" in last.text.plain
+    assert last.target == THROTTLED[-1].conversation
+
+
+def test_recorded_text_stays_text():
+    hostile = "\x1b[2J[/bold]"
+    trips = [passed(0, model=hostile, caller=hostile), refused(1, hostile, model=hostile)]
+
+    text = "\n".join(page(trips))
+
+    assert "\x1b" not in text
+    assert text.count("[2J[/bold]") == 3
