@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 from turntape.analysis.limits.classify import Stated
 from turntape.analysis.limits.hints import limits_in
 from turntape.analysis.limits.report import Limit, LimitSource
-from turntape.analysis.limits.rules import Dimension, Provider
-
-type Ceilings = Mapping[Dimension, int | None]
+from turntape.analysis.limits.rules import Ceilings, Dimension, Provider
 
 
 def in_responses(

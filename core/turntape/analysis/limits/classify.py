@@ -20,8 +20,9 @@ _REFUSING_STATUSES = (402, 413, 429, *_BUSY_STATUSES)
 
 # These are matched against lower-case text with `_` and `-` as spaces.
 _REFUSING_CODE = re.compile(
-    r"throttl|rate ?limit|too ?many ?requests|quota|resource ?exhausted|overloaded|unavailable"
-    r"|slow ?down|capacity|model ?not ?ready|request too large|^(http ?)?(402|429|503|529)$"
+    r"throttl|rate ?limit|too ?many ?requests|quota|resource ?exhausted|overloaded"
+    r"|slow ?down|capacity|model ?not ?ready|request too large"
+    r"|service ?unavailable|^(unavailable|402|429|503|529)$"
 )
 # A gateway can wrap a refusal in another status.
 _WRAPPED = re.compile(
@@ -114,7 +115,7 @@ def classify(
 ) -> Stated:
     """Read a refusal: its code and message, then the rest of its `body`, then its headers."""
     text = f"{error.code} {error.message or ''} {body}"[:_LONGEST_TEXT].lower()
-    evidence = one_line(f"{error.code}: {error.message}" if error.message else error.code, 300)
+    evidence = _quoted(error)
     cause = _cause_in(text, provider, status)
     if cause == "unknown" and (header := hints.spent_header(headers)):
         cause, evidence = _cause_of_header(header, provider), f"{evidence} ({header}: 0)"
@@ -130,6 +131,14 @@ def classify(
         limit=limit if cause in ("requests", "tokens") else None,
         on_output=cause == "tokens" and bool(re.search(r"output.?tokens.?per|otpm", text)),
     )
+
+
+def _quoted(error: Failure) -> str:
+    """The start of the error, and the quotas that Google names at its very end."""
+    message = (error.message or "")[:_LONGEST_TEXT]
+    start = one_line(f"{error.code}: {message}" if message else error.code, 240)
+    quotas = dict.fromkeys(re.findall(r'"quotaId": ?"([\w-]{1,100})"', message))
+    return f"{start} ({', '.join(quotas)})" if quotas else start
 
 
 def _cause_in(text: str, provider: Provider, status: int | None) -> Cause:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from turntape import tokens
 from turntape.analysis.limits import capacity, ceilings, notes, prompts, retries, traffic, whatif
-from turntape.analysis.limits.ceilings import Ceilings
 from turntape.analysis.limits.classify import Stated, is_refusal
 from turntape.analysis.limits.incidents import find_incidents
 from turntape.analysis.limits.inference import Fit, fit
@@ -24,7 +23,14 @@ from turntape.analysis.limits.report import (
     QuotaReport,
     Scope,
 )
-from turntape.analysis.limits.rules import NO_CONFIG, Dimension, LimitsConfig, Rule, rule_for
+from turntape.analysis.limits.rules import (
+    NO_CONFIG,
+    Ceilings,
+    Dimension,
+    LimitsConfig,
+    Rule,
+    rule_for,
+)
 from turntape.model import RoundTrip, TripSummary
 
 type Loader = Callable[[str], RoundTrip]
@@ -176,7 +182,7 @@ def _with_load(
             peak=Load(timed, limit.dimension, charging).smallest_limit(0),
         )
         for limit in report.limits
-        if timed["passed"].all()
+        if timed["passed"].all() and (limit.dimension == "requests" or smallest.tpm)
     )
     if report.limits and (not headroom or any(each.peak > each.limit for each in headroom)):
         passed = [trips[index] for index in timed.index[timed["passed"]].tolist()]

@@ -19,7 +19,10 @@ def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str
         yield "The size of a refusal with no body is an estimate: that of the median call."
     if untimed := int(frame["at"].isna().sum()):
         yield f"The load leaves out {plural(untimed, 'round trip')} with no recorded time."
-    if 0 < (unsized := int(passed["prompt"].isna().sum())) < len(passed):
+    unsized = int(passed["prompt"].isna().sum())
+    if unsized and unsized == len(passed):
+        yield "No call reported its token counts, so the load in tokens is not known."
+    elif unsized:
         yield f"The median size stands in for {plural(unsized, 'round trip')} with no token counts."
 
 

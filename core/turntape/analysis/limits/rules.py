@@ -1,5 +1,6 @@
 """How each provider charges a call against its quota: one table, which a user can extend."""
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,6 +16,7 @@ LARGEST_LIMIT = 10**12
 type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 type Dimension = Literal["requests", "tokens"]
+type Ceilings = Mapping[Dimension, int | None]
 type Window = Literal["sliding", "bucket"]  # a bucket holds a minute's worth, and refills steadily
 type Reservation = Literal["input", "input_plus_max_tokens", "larger_of_both"]
 type Provider = Literal[

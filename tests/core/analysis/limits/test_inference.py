@@ -31,9 +31,11 @@ def test_the_cause_and_a_range_that_holds_the_limit_are_inferred(seed, dimension
     quota = quota_of(trips)
 
     (estimate,) = quota.limits
-    assert list(causes(quota)) == [estimate.dimension] == [dimension]
+    named = [refusal for refusal in quota.refusals if refusal.cause != "unknown"]
+    assert {refusal.cause for refusal in named} == {estimate.dimension} == {dimension}
+    assert len(named) > 0.98 * len(quota.refusals)
     assert 0.9 * limit < estimate.low <= limit <= estimate.high < 1.2 * limit
-    assert all(refusal.inferred and refusal.waiting_helps for refusal in quota.refusals)
+    assert all(refusal.inferred and refusal.waiting_helps for refusal in named)
 
 
 @pytest.mark.parametrize("seed", range(8))
