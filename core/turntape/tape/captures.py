@@ -1,0 +1,52 @@
+"""A tape's round trips on the wire again: for replay, and for reading a tape as a source."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from turntape import dialects
+from turntape.dialects.base import WireReply
+from turntape.jsonvalue import Json
+from turntape.model import Capture, Origin, Reply, Request, RoundTrip
+from turntape.tape.reading import tape_in
+
+
+def wire_reply(trip: RoundTrip, request: Request) -> WireReply:
+    """What `trip` was answered, as a stream or not as `request` asks."""
+    dialect, reply = dialects.named(trip.api), trip.reply or Reply()
+    status = trip.status or 200
+    if trip.error and not (status == 200 and request.streamed and reply.parts):
+        # Only a stream can fail under status 200.
+        return dialect.write_error(status if status >= 300 else 500, trip.error)
+    return dialect.write_reply(request, reply)
+
+
+def captures_of(document: Json, path: str) -> Iterator[Capture]:
+    for conversation in tape_in(document, str(path)).conversations:
+        trips = {trip.id: trip for trip in conversation.round_trips}
+        yield from map(_capture, trips.values())
+        for exchange in conversation.tool_exchanges:
+            # A tape keeps no time for tool traffic, and it is linked by time.
+            trip = trips.get(exchange.round_trip or "", conversation.round_trips[0])
+            wait = timedelta(milliseconds=trip.latency_ms or 0)
+            yield replace(exchange.capture, started=trip.started and trip.started + wait)
+
+
+def _capture(trip: RoundTrip) -> Capture:
+    dialect, request = dialects.named(trip.api), trip.request or Request()
+    sent, received = dialect.write_request(request), wire_reply(trip, request)
+    base_url = dialect.DEFAULT_BASE_URL.format(region=trip.region or "unknown")
+    return Capture(
+        kind="file",
+        origin=trip.origin or Origin("", 0),
+        url=base_url.rstrip("/") + sent.path,
+        request_headers=sent.headers,
+        request_body=sent.body,
+        status=received.status,
+        response_headers=received.headers,
+        response_body=b"".join(received.chunks),
+        started=trip.started,
+        first_byte_ms=trip.first_token_ms,
+        duration_ms=trip.latency_ms,
+    )

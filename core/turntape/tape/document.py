@@ -1,0 +1,144 @@
+"""Version 1 of the file, key for key. Tapes are committed, so keys are only ever added."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from turntape.jsonvalue import Json, JsonObject
+from turntape.model import Settings, StopReason, ToolDefinition, Usage
+from turntape.tape.expectations import Expectations
+
+VERSION = 1
+
+type Parts = Json  # one part or a list of them: see parts.py
+type Number = Annotated[int, Meta(ge=1)]
+type Status = Annotated[int, Meta(ge=100, le=599)]
+# It becomes part of an endpoint's name, so it must not be able to name another host.
+type Region = Annotated[str, Meta(pattern=r"\A[a-z]{2,4}(-[a-z]+){1,3}-?[0-9]{1,2}\Z")]
+
+
+class Shape(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A mapping that takes no key but its own."""
+
+
+class Mistake(Exception):
+    """A fault in a tape, at a path such as `.conversations[0].round_trips[2]`."""
+
+    def __init__(self, message: str, place: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+def shaped[T](value: Json, shape: type[T], place: str) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        message, _, inner = str(error).partition(" - at `$")
+        raise Mistake(message, place + inner.rstrip("`")) from None
+
+
+def recast[T](struct: msgspec.Struct, shape: type[T]) -> T:
+    """The same fields in another class: from the model's to the file's strict one, or back."""
+    return shape(**msgspec.structs.asdict(struct))
+
+
+class ToolShape(ToolDefinition, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class SettingsShape(Settings, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class UsageShape(Usage, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Error(Shape):
+    code: str
+    status: Status | None = None
+    message: str | None = None
+
+
+class Timing(Shape):
+    started: datetime | None = None
+    latency_ms: float | None = None
+    first_token_ms: float | None = None
+
+
+class Step(Shape):
+    """One item of a `history`: a run of the inherited messages, or a message."""
+
+    keep: tuple[Number, Number] | None = None  # the first and the last, from 1
+    system: Parts = UNSET
+    user: Parts = UNSET
+    assistant: Parts = UNSET
+    extra: JsonObject | None = None
+
+
+class CachePlace(Shape):
+    message: int  # from 1, or from -1 for the last
+    after_part: Annotated[int, Meta(ge=0)] | None = None  # None: after the whole message
+    extra: JsonObject | None = None
+
+
+class ToolTraffic(Shape):
+    request: Annotated[str, Meta(pattern=r"\A[A-Z]+ /\S*\Z")]  # such as "GET /speakers?day=2"
+    call: Number | None = None  # which of the reply's tool calls it carried out
+    request_type: str | None = None
+    request_body: Json = None
+    status: Status | None = 200  # None: the connection failed
+    response_type: str | None = None
+    response_body: Json = None
+    latency_ms: float | None = None
+
+
+class Inherited(Shape):
+    """What an entry takes from its parent, and a first entry from the top of the tape."""
+
+    api: str | UnsetType = UNSET
+    model: str | UnsetType | None = UNSET
+    region: Region | UnsetType | None = UNSET
+    streamed: bool | UnsetType = UNSET
+    session_id: str | UnsetType | None = UNSET
+    settings: SettingsShape | UnsetType = UNSET
+    system: Parts = UNSET
+    tools: list[ToolShape | str] | UnsetType = UNSET  # a name alone: as inherited
+    cache_points: list[CachePlace] | UnsetType = UNSET
+
+
+class Entry(Inherited):
+    """One round trip: how its request differs from its parent's, and its reply."""
+
+    label: str | None = None
+    parent: str | UnsetType | None = UNSET  # a label; unset: the entry before
+    retry_of: str | None = None
+    turn: Number | None = None
+    previous_reply_id: str | None = None
+    history: list[Step] | None = None
+    results: Parts = UNSET
+    user: Parts = UNSET
+    reply: Parts = UNSET
+    stop_reason: StopReason | UnsetType | None = UNSET
+    error: Error | None = None
+    incomplete: bool = False
+    reply_id: str | None = None
+    reply_extra: JsonObject | None = None
+    usage: UsageShape | None = None
+    timing: Timing | None = None
+    tool_traffic: list[ToolTraffic] = []
+
+
+class ConversationShape(Shape):
+    round_trips: Annotated[list[Entry], Meta(min_length=1)]
+    tool_traffic: list[ToolTraffic] = []  # what belongs to no round trip, such as MCP's handshake
+
+
+class Document(Inherited, kw_only=True):
+    turntape: int
+    ignore: list[str] = []
+    redact: bool | list[str] = False
+    expect: Expectations | None = None
+    conversations: Annotated[list[ConversationShape], Meta(min_length=1)]

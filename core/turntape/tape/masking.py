@@ -1,0 +1,110 @@
+"""Redaction of the neutral model: the same for a tape and for the requests replayed against it."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from turntape.model import (
+    Conversation,
+    Failure,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Reply,
+    Request,
+    RoundTrip,
+    Text,
+    ToolCall,
+    ToolDefinition,
+    ToolExchange,
+    ToolResult,
+    Unknown,
+)
+from turntape.redaction import Redactor
+from turntape.tool_traffic import read_tool_exchange
+
+
+class Masker:
+    """Masks what was said. Names and ids stay, since the replay depends on them."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._redactor = Redactor(tuple(patterns))
+        self._text = cache(self._redactor.text)  # Each request repeats the history.
+        self._value = self._redactor.value
+
+    def conversation(self, conversation: Conversation) -> Conversation:
+        return replace(
+            conversation,
+            title=self._text(conversation.title),
+            round_trips=tuple(map(self._round_trip, conversation.round_trips)),
+            tool_exchanges=tuple(map(self._tool_exchange, conversation.tool_exchanges)),
+        )
+
+    def request(self, request: Request) -> Request:
+        return replace(
+            request,
+            system=self._parts(request.system),
+            tools=tuple(map(self._tool, request.tools)),
+            messages=tuple(
+                Message(each.role, self._parts(each.parts), self._value(each.extra))
+                for each in request.messages
+            ),
+            settings=replace(request.settings, extra=self._value(request.settings.extra)),
+        )
+
+    def _round_trip(self, trip: RoundTrip) -> RoundTrip:
+        return replace(
+            trip,
+            request=trip.request and self.request(trip.request),
+            reply=trip.reply and self._reply(trip.reply),
+            error=self._failure(trip.error),
+        )
+
+    def _reply(self, reply: Reply) -> Reply:
+        return replace(
+            reply,
+            parts=self._parts(reply.parts),
+            error=self._failure(reply.error),
+            extra=self._value(reply.extra),
+        )
+
+    def _failure(self, failure: Failure | None) -> Failure | None:
+        return failure and replace(failure, message=failure.message and self._text(failure.message))
+
+    def _tool(self, tool: ToolDefinition) -> ToolDefinition:
+        return replace(
+            tool,
+            description=tool.description and self._text(tool.description),
+            input_schema=self._value(tool.input_schema),
+            output_schema=self._value(tool.output_schema),
+            extra=self._value(tool.extra),
+        )
+
+    def _tool_exchange(self, exchange: ToolExchange) -> ToolExchange:
+        capture = self._redactor.capture(exchange.capture)
+        masked = read_tool_exchange(capture) or ToolExchange(
+            protocol=exchange.protocol, name=exchange.name, capture=capture
+        )
+        return replace(masked, round_trip=exchange.round_trip, call_index=exchange.call_index)
+
+    def _parts(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        return tuple(map(self._part, parts))
+
+    def _part(self, part: Part) -> Part:
+        if isinstance(part, Unknown):
+            return Unknown(self._value(part.raw))
+        if part.extra:
+            part = replace(part, extra=self._value(part.extra))
+        match part:
+            case Text() | Reasoning():
+                return replace(part, text=self._text(part.text))
+            case ToolCall():
+                return replace(part, arguments=self._value(part.arguments))
+            case ToolResult():
+                return replace(part, parts=self._parts(part.parts))
+            case Media():
+                return replace(part, name=self._value(part.name), url=self._value(part.url))
+            case _:
+                return part

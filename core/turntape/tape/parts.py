@@ -1,0 +1,184 @@
+"""Parts of a message as a tape spells them: a string is text, and a mapping's key tells its kind."""
+
+import json
+from typing import Literal, assert_never
+
+import msgspec
+
+from turntape.jsonvalue import Json, JsonObject, parse
+from turntape.model import CachePoint, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
+from turntape.tape.document import Mistake, Parts, Shape, shaped
+
+type Spacing = Literal["spaced", "compact", "indented"]
+
+_SPACINGS: dict[Spacing, JsonObject] = {
+    "spaced": {},
+    "compact": {"separators": (",", ":")},
+    "indented": {"indent": 2},
+}
+# Past these, JSON stays a string: nobody reads that much, and a string loads far sooner.
+_UNFOLDED_CHARACTERS = 20_000
+_UNFOLDED_INDENT = "\n" + " " * 16
+
+
+class _Text(Shape):
+    text: str
+    extra: JsonObject | None = None
+
+
+class _Json(Shape):
+    """Text that is JSON, unfolded, with what it takes to write the same text again."""
+
+    json: Json
+    spacing: Spacing = "spaced"
+    ascii: bool = False
+    extra: JsonObject | None = None
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.json, ensure_ascii=self.ascii, **_SPACINGS[self.spacing])
+
+
+class _Reasoning(Shape):
+    reasoning: str
+    extra: JsonObject | None = None
+
+
+class _Call(Shape):
+    call: str
+    id: str | None = None
+    arguments: Json = {}
+    malformed: bool = False
+    extra: JsonObject | None = None
+
+
+class _Result(Shape, kw_only=True):
+    id: str | None = None
+    name: str | None = None
+    is_error: bool = False
+    structured: bool = False
+    result: Parts
+    extra: JsonObject | None = None
+
+
+class _Media(Shape):
+    media: Literal["image", "document", "audio", "video"]
+    media_type: str | None = None
+    name: str | None = None
+    url: str | None = None
+    data: str | None = None
+    extra: JsonObject | None = None
+
+
+class _CachePoint(Shape):
+    cache_point: JsonObject | None
+
+
+class _Opaque(Shape):
+    opaque: Json
+
+
+type _Spelling = _Text | _Json | _Reasoning | _Call | _Result | _Media | _CachePoint | _Opaque
+
+_KINDS: dict[str, type[_Spelling]] = {
+    "text": _Text,
+    "json": _Json,
+    "reasoning": _Reasoning,
+    "call": _Call,
+    "result": _Result,
+    "media": _Media,
+    "cache_point": _CachePoint,
+    "opaque": _Opaque,
+}
+
+
+def write_parts(parts: tuple[Part, ...]) -> Parts:
+    written = [_write_part(part) for part in parts]
+    return written[0] if len(parts) == 1 and isinstance(parts[0], Text) else written
+
+
+def read_parts(value: Parts, place: str) -> tuple[Part, ...]:
+    if value is msgspec.UNSET:
+        return ()
+    if isinstance(value, list):
+        return tuple(_read_part(each, f"{place}[{index}]") for index, each in enumerate(value))
+    return (_read_part(value, place),)
+
+
+def _write_part(part: Part) -> _Spelling | str:
+    match part:
+        case Text(text, extra):
+            return _unfolded(part) or (text if extra is None else _Text(text, extra))
+        case Reasoning(text, extra):
+            return _Reasoning(text, extra)
+        case ToolCall():
+            return _Call(part.name, part.call_id, part.arguments, part.malformed, part.extra)
+        case ToolResult():
+            return _Result(
+                id=part.call_id,
+                name=part.name,
+                is_error=part.is_error,
+                structured=part.structured,
+                result=write_parts(part.parts),
+                extra=part.extra,
+            )
+        case Media():
+            return _Media(part.kind, part.media_type, part.name, part.url, part.data, part.extra)
+        case CachePoint(extra):
+            return _CachePoint(extra)
+        case Unknown(raw):
+            return _Opaque(raw)
+        case _:
+            assert_never(part)
+
+
+def _unfolded(part: Text) -> _Json | None:
+    if len(part.text) > _UNFOLDED_CHARACTERS or not part.text.startswith(("{", "[")):
+        return None
+    if (value := parse(part.text)) is None or _UNFOLDED_INDENT in json.dumps(value, indent=1):
+        return None
+    forms = (_Json(value, each, "\\u" in part.text, part.extra) for each in _SPACINGS)
+    return next((form for form in forms if form.text == part.text), None)
+
+
+def _read_part(value: Json, place: str) -> Part:
+    if isinstance(value, str):
+        return Text(value)
+    if not isinstance(value, dict):
+        raise Mistake("Expected text: put the value in quotes", place)
+    kind = next((shape for key, shape in _KINDS.items() if key in value), None)
+    if kind is None:
+        found = ", ".join(value) or "none"
+        raise Mistake(f"A part needs one of the keys {', '.join(_KINDS)}; this has {found}", place)
+    return _part_of(shaped(value, kind, place), place)
+
+
+def _part_of(form: _Spelling, place: str) -> Part:
+    match form:
+        case _Text() | _Json():
+            return Text(form.text, form.extra)
+        case _Reasoning(text, extra):
+            return Reasoning(text, extra)
+        case _Call(name, call_id, arguments, malformed, extra):
+            return ToolCall(
+                call_id=call_id, name=name, arguments=arguments, malformed=malformed, extra=extra
+            )
+        case _Result():
+            return ToolResult(
+                call_id=form.id,
+                name=form.name,
+                parts=read_parts(form.result, f"{place}.result"),
+                structured=form.structured,
+                is_error=form.is_error,
+                extra=form.extra,
+            )
+        case _Media(kind, media_type, name, url, data, extra):
+            return Media(
+                kind=kind, media_type=media_type, name=name, url=url, data=data, extra=extra
+            )
+        case _CachePoint(extra):
+            return CachePoint(extra)
+        case _Opaque(raw):
+            return Unknown(raw)
+        case _:
+            assert_never(form)

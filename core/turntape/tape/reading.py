@@ -1,0 +1,235 @@
+"""From a tape's text to conversations."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC
+from itertools import count
+from pathlib import Path
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from turntape import dialects, safe_yaml
+from turntape.display import one_line
+from turntape.errors import TurntapeError
+from turntape.jsonvalue import Json, JsonObject, dump, parse
+from turntape.model import (
+    Conversation,
+    Failure,
+    Origin,
+    Reply,
+    RoundTrip,
+    Settings,
+    ToolDefinition,
+    ToolExchange,
+    Usage,
+)
+from turntape.tape.document import (
+    VERSION,
+    ConversationShape,
+    Document,
+    Entry,
+    Inherited,
+    Mistake,
+    Timing,
+    ToolShape,
+    recast,
+    shaped,
+)
+from turntape.tape.expectations import Expectations
+from turntape.tape.history import place_cache_points, read_messages
+from turntape.tape.lineage import State, usual_stop_reason
+from turntape.tape.mistakes import explain
+from turntape.tape.parts import read_parts
+from turntape.tape.tape import Tape
+from turntape.tape.traffic import read_traffic
+
+
+def is_tape(document: Json) -> bool:
+    return isinstance(document, dict) and "turntape" in document
+
+
+def read_tape(path: Path | str) -> Tape:
+    try:
+        text = Path(path).read_bytes()
+    except OSError as error:
+        raise TurntapeError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    return tape_in(safe_yaml.load(text, str(path)), str(path), text)
+
+
+def tape_in(document: Json, path: str, text: bytes | None = None) -> Tape:
+    """The tape in a loaded document. Given its text, a mistake is named by line."""
+    if not is_tape(document):
+        raise TurntapeError(
+            f"{path} is not a tape: it lacks the line `turntape: {VERSION}`. "
+            "Make one with `turntape export SOURCE --format tape -o NAME.tape.yaml`."
+        )
+    if isinstance(version := document["turntape"], int) and version > VERSION:
+        raise TurntapeError(
+            f"{path} is a version {version} tape, and this turntape reads up to version "
+            f"{VERSION}. Upgrade turntape to a newer release."
+        )
+    try:
+        if version != VERSION:
+            raise Mistake(f"Expected the format's version, {VERSION}", ".turntape")
+        return _tape(shaped(_as_json(document), Document, ""), path)
+    except Mistake as mistake:
+        raise TurntapeError(explain(mistake, path, text)) from None
+
+
+def _as_json(document: Json) -> Json:
+    """YAML has more kinds of key and value than a request can carry."""
+    try:
+        return parse(dump(document))
+    except (TypeError, ValueError):
+        raise Mistake("A key such as true or null must be in quotes", "") from None
+
+
+def _tape(document: Document, path: str) -> Tape:
+    top = _inherit(State(), document, "")
+    origins = (Origin(path, index) for index in count())
+    redact = [] if document.redact is True else document.redact
+    return Tape(
+        conversations=tuple(
+            _conversation(each, number, top, origins)
+            for number, each in enumerate(document.conversations, 1)
+        ),
+        expect=document.expect or Expectations(),
+        ignore=_patterns(document.ignore, ".ignore"),
+        redact=None if redact is False else _patterns(redact, ".redact"),
+    )
+
+
+def _patterns(patterns: list[str], place: str) -> tuple[str, ...]:
+    for index, pattern in enumerate(patterns):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise Mistake(f"Not a regular expression: {error}", f"{place}[{index}]") from None
+    return tuple(patterns)
+
+
+def _conversation(
+    shape: ConversationShape, number: int, top: State, origins: Iterator[Origin]
+) -> Conversation:
+    trips: list[RoundTrip] = []
+    states: list[State] = []
+    labels: dict[str, int] = {}
+    exchanges: list[ToolExchange] = []
+    for index, entry in enumerate(shape.round_trips):
+        place = f".conversations[{number - 1}].round_trips[{index}]"
+        relative = _relative(entry, index, labels, place)
+        if relative is None:
+            base, links = top, {}
+        elif entry.retry_of:
+            first_try = trips[relative]
+            base, links = states[relative], {"parent": first_try.parent, "retry_of": first_try.id}
+        else:
+            base, links = states[relative].continued(), {"parent": trips[relative].id}
+        states.append(_state(entry, base, place))
+        trip = _round_trip(entry, states[-1], f"{number}.{index + 1}", next(origins))
+        trips.append(replace(trip, conversation=f"{number}.1", **links))
+        if entry.label and labels.setdefault(entry.label, index) != index:
+            raise Mistake(f"An earlier entry has the label {entry.label}", f"{place}.label")
+        exchanges += _exchanges(entry, trip, origins, place)
+    exchanges += _exchanges(shape, None, origins, f".conversations[{number - 1}]")
+    conversation = Conversation(
+        id=trips[0].id, round_trips=tuple(trips), tool_exchanges=tuple(exchanges)
+    )
+    return replace(conversation, title=one_line(conversation.turns[0].question))
+
+
+def _relative(entry: Entry, index: int, labels: dict[str, int], place: str) -> int | None:
+    """The entry that this one retries or continues."""
+    key, label = ("retry_of", entry.retry_of) if entry.retry_of else ("parent", entry.parent)
+    if label is UNSET:
+        return index - 1 if index else None
+    if label is not None and label not in labels:
+        raise Mistake(f"No earlier entry has `label: {label}`", f"{place}.{key}")
+    return None if label is None else labels[label]
+
+
+def _exchanges(
+    owner: Entry | ConversationShape, trip: RoundTrip | None, origins: Iterator[Origin], place: str
+) -> Iterator[ToolExchange]:
+    for index, traffic in enumerate(owner.tool_traffic):
+        yield read_traffic(traffic, trip, next(origins), f"{place}.tool_traffic[{index}]")
+
+
+def _inherit(base: State, keys: Inherited, place: str) -> State:
+    given: JsonObject = {
+        key: value for key in Inherited.__struct_fields__ if (value := getattr(keys, key)) is not UNSET
+    }
+    names = [dialect.NAME for dialect in dialects.DIALECTS]
+    if given.get("api", names[0]) not in names:
+        raise Mistake(f"{keys.api} is none of {', '.join(names)}", f"{place}.api")
+    if "system" in given:
+        given["system"] = read_parts(keys.system, f"{place}.system")
+    if "settings" in given:
+        given["settings"] = recast(given["settings"], Settings)
+    if "tools" in given:
+        given["tools"] = tuple(_tools(given["tools"], base, f"{place}.tools"))
+    own = {key: given.pop(key) for key in State.__struct_fields__ if key in given}
+    return replace(base, request=replace(base.request, **given), **own)
+
+
+def _tools(tools: list[ToolShape | str], base: State, place: str) -> Iterator[ToolDefinition]:
+    inherited = {tool.name: tool for tool in base.request.tools}
+    for index, tool in enumerate(tools):
+        if isinstance(tool, str) and tool not in inherited:
+            raise Mistake(f"No tool {tool} is inherited: write `name: {tool}`", f"{place}[{index}]")
+        yield inherited[tool] if isinstance(tool, str) else recast(tool, ToolDefinition)
+
+
+def _state(entry: Entry, base: State, place: str) -> State:
+    state = _inherit(base, entry, place)
+    if state.api is None:
+        raise Mistake("`api` is missing, here and at the top of the tape", place)
+    request = replace(state.request, previous_reply_id=entry.previous_reply_id)
+    request = replace(request, messages=read_messages(entry, base.history_for(request), place))
+    turn = entry.turn or base.turn_of(request, is_retry=bool(entry.retry_of))
+    return replace(state, request=request, turn=turn, answer=_reply(entry, place))
+
+
+def _reply(entry: Entry, place: str) -> Reply:
+    if entry.reply is UNSET and entry.error is None:
+        raise Mistake("An entry needs a `reply` or an `error`", place)
+    timing = entry.timing or Timing()
+    reply = Reply(
+        parts=read_parts(entry.reply, f"{place}.reply"),
+        usage=recast(entry.usage, Usage) if entry.usage else Usage(),
+        error=entry.error and Failure(code=entry.error.code, message=entry.error.message),
+        incomplete=entry.incomplete,
+        id=entry.reply_id,
+        latency_ms=timing.latency_ms,
+        first_token_ms=timing.first_token_ms,
+        extra=entry.reply_extra,
+    )
+    given = entry.stop_reason
+    return replace(reply, stop_reason=usual_stop_reason(reply) if given is UNSET else given)
+
+
+def _round_trip(entry: Entry, state: State, trip_id: str, origin: Origin) -> RoundTrip:
+    request, reply = state.request, state.answer
+    started = entry.timing.started if entry.timing else None
+    messages = place_cache_points(request.messages, state.cache_points)
+    return RoundTrip(
+        id=trip_id,
+        api=str(state.api),
+        turn=state.turn,
+        started=started and started.replace(tzinfo=started.tzinfo or UTC),
+        model=request.model,
+        streamed=request.streamed,
+        status=entry.error.status if entry.error else 200,
+        error=reply.error,
+        stop_reason=reply.stop_reason,
+        incomplete=reply.incomplete,
+        usage=reply.usage,
+        max_tokens=request.settings.max_tokens,
+        latency_ms=reply.latency_ms,
+        first_token_ms=reply.first_token_ms,
+        region=state.region,
+        origin=origin,
+        request=replace(request, messages=messages),
+        reply=reply,
+    )

@@ -1,0 +1,46 @@
+"""A tape in memory."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from turntape.errors import TurntapeError
+from turntape.model import Conversation, RoundTrip
+from turntape.tape.expectations import Expectations
+from turntape.tape.masking import Masker
+
+
+class Tape(msgspec.Struct, frozen=True, kw_only=True):
+    """Every round trip in it has its request and its reply."""
+
+    conversations: tuple[Conversation, ...]
+    expect: Expectations = Expectations()
+    ignore: tuple[str, ...] = ()  # patterns for text that may differ from run to run
+    redact: tuple[str, ...] | None = None  # patterns beside the built-in ones; None: not redacted
+
+    @property
+    def round_trips(self) -> tuple[RoundTrip, ...]:
+        return tuple(trip for each in self.conversations for trip in each.round_trips)
+
+
+def tape_of(conversations: Iterable[Conversation], redact: Sequence[str] | None = None) -> Tape:
+    """With `redact`, even an empty one, e-mail addresses, keys and those patterns are masked."""
+    tape = Tape(conversations=tuple(conversations))
+    if not tape.round_trips:
+        raise TurntapeError("There is no conversation to put on a tape.")
+    for trip in tape.round_trips:
+        _refuse_missing_body(trip)
+    if redact is None:
+        return tape
+    masked = map(Masker(redact).conversation, tape.conversations)
+    return Tape(conversations=tuple(masked), redact=tuple(redact))
+
+
+def _refuse_missing_body(trip: RoundTrip) -> None:
+    if trip.request is None or (trip.reply is None and trip.error is None):
+        side = "request" if trip.request is None else "reply"
+        why = (trip.missing or "The source did not hold it").rstrip(".")
+        raise TurntapeError(
+            f"Round trip {trip.id} has no {side} body, so its conversation cannot be replayed. "
+            f"{why}. Pick another conversation with -c, or record this one again."
+        )
