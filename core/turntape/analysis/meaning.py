@@ -1,0 +1,215 @@
+"""What a request says to the model, with everything that does not matter taken out.
+
+Cache points, call ids, key order, JSON spacing, line ends, settings and streaming do not matter.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+
+from turntape.jsonvalue import Json, canonical, parse
+from turntape.model import (
+    CachePoint,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+    Unknown,
+)
+
+IGNORED = "(ignored)"
+
+_STARTS_AS_JSON = re.compile(r"\s*[{\[]")
+
+
+class Piece(msgspec.Struct, frozen=True, cache_hash=True):
+    """A system prompt, a tool or a message, as text that is equal when the meaning is."""
+
+    name: str  # a tool's name, or a message's role
+    text: str
+    attachments: tuple[str, ...] = ()  # for each: "sha256:…", or the URL
+
+    def says(self, other: "Piece") -> bool:
+        return self == other or (
+            (self.name, self.text) == (other.name, other.text)
+            and all(map(_same_attachment, self.attachments, other.attachments))
+        )
+
+
+class Meaning(msgspec.Struct, frozen=True, kw_only=True):
+    model: Piece
+    system: Piece
+    tools: tuple[Piece, ...]  # by name
+    previous_reply: Piece
+    messages: tuple[Piece, ...]
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return (self.model, self.system, self.previous_reply, *self.tools, *self.messages)
+
+    def says(self, other: "Meaning") -> bool:
+        mine, theirs = self.pieces, other.pieces
+        return len(mine) == len(theirs) and all(map(Piece.says, reversed(mine), reversed(theirs)))
+
+
+class Meanings:
+    """Reads requests for their meaning. Each repeats its history, which is read only once."""
+
+    def __init__(self, ignore: Iterable[str] = ()) -> None:
+        self._ignore = [re.compile(pattern) for pattern in ignore]
+        self._messages: dict[bytes, Piece] = {}
+
+    def of(self, request: Request) -> Meaning:
+        tools = sorted(map(self._tool, request.tools), key=lambda tool: (tool.name, tool.text))
+        return Meaning(
+            model=self._piece("", [Text(request.model or "")]),
+            system=self._piece("", request.system),
+            tools=tuple(tools),
+            previous_reply=Piece("", request.previous_reply_id or ""),
+            messages=tuple(self._history(request.messages)),
+        )
+
+    def text(self, text: str) -> str:
+        return self._blanked(_tidy(text))
+
+    def _history(self, messages: Sequence[Message]) -> Iterator[Piece]:
+        calls: tuple[ToolCall, ...] = ()
+        for message in messages:
+            if message.role == "assistant":
+                calls = message.tool_calls
+            key = msgspec.json.encode((message, calls))
+            if key not in self._messages:
+                self._messages[key] = self._piece(message.role, _in_call_order(message, calls))
+            yield self._messages[key]
+
+    def _tool(self, tool: ToolDefinition) -> Piece:
+        fields = {
+            "description": tool.description,
+            "input_schema": tool.input_schema,
+            "output_schema": tool.output_schema,
+            "extra": _without_nulls(tool.extra),
+        }
+        lines = (
+            f"{name}: {_tidy(value) if isinstance(value, str) else _json(value)}"
+            for name, value in fields.items()
+            if value
+        )
+        return Piece(tool.name, self._blanked("\n".join(lines)))
+
+    def _piece(self, name: str, parts: Sequence[Part]) -> Piece:
+        return Piece(name, self._blanked("\n".join(_lines(parts))), tuple(_attachments(parts)))
+
+    def _blanked(self, text: str) -> str:
+        for pattern in self._ignore:
+            text = pattern.sub(lambda found: IGNORED if found[0] else "", text)
+        return text
+
+
+def _in_call_order(message: Message, calls: Sequence[ToolCall]) -> list[Part]:
+    """Each result named for the call that it answers, so that ids and their order do not matter."""
+    waiting = dict(enumerate(calls, 1))
+    several = len(waiting) > 1
+    results: list[tuple[int, str, ToolResult]] = []
+    for result in message.tool_results:
+        number = next((at for at, call in waiting.items() if _answers(result, call)), 0)
+        name = waiting.pop(number).name if number else result.name or "a call"
+        name += f" (call {number})" if number and several else ""
+        # With no call in sight the server keeps the history, and the ids are the server's own.
+        results.append((number, result.call_id or "", msgspec.structs.replace(result, name=name)))
+    ordered = [result for *_, result in sorted(results, key=lambda each: each[:2])]
+    return [*ordered, *(part for part in message.parts if not isinstance(part, ToolResult))]
+
+
+def _answers(result: ToolResult, call: ToolCall) -> bool:
+    if result.call_id and call.call_id:
+        return result.call_id == call.call_id
+    return result.name in (None, call.name)
+
+
+def _lines(parts: Iterable[Part]) -> Iterator[str]:
+    for kind, run in groupby(filter(_says_something, parts), type):
+        if kind not in (Text, Reasoning):
+            yield from map(_line, run)
+            continue
+        texts = [part.text for part in run if isinstance(part, Text | Reasoning)]
+        whole = "".join(texts)  # A stream may have split it anywhere.
+        text = _tidy(whole) if _json_in(whole) is not None else _tidy("".join(map(_tidy, texts)))
+        yield text if kind is Text else f"reasoning: {text}"
+
+
+def _says_something(part: Part) -> bool:
+    return bool(part.text) if isinstance(part, Text | Reasoning) else type(part) is not CachePoint
+
+
+def _line(part: Part) -> str:
+    match part:
+        case ToolCall():
+            return f"call {part.name}: {_json(part.arguments)}"
+        case ToolResult():
+            outcome = "error" if part.is_error else "result"
+            return f"{outcome} of {part.name}: " + "\n".join(_lines(part.parts))
+        case Media():
+            return f"({part.kind} {part.name})" if part.name else f"({part.kind})"
+        case _:
+            return _json(_without_nulls(part.raw if isinstance(part, Unknown) else None))
+
+
+def _attachments(parts: Iterable[Part]) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, ToolResult):
+            yield from _attachments(part.parts)
+        elif isinstance(part, Media) and part.data:
+            data = part.data.rstrip("=").replace("-", "+").replace("_", "/")  # both base64s
+            yield f"sha256:{hashlib.sha256(data.encode()).hexdigest()[:16]}"
+        elif isinstance(part, Media):
+            yield part.url or ""
+
+
+def _same_attachment(one: str, other: str) -> bool:
+    """A log may hold, in place of an attachment's bytes, the bucket address it moved them to."""
+    return one == other or {one.partition(":")[0], other.partition(":")[0]} == {"s3", "sha256"}
+
+
+def _tidy(text: str) -> str:
+    value = _json_in(text)
+    return text.replace("\r\n", "\n") if value is None else _json(value)
+
+
+def _json_in(text: str) -> Json:
+    return parse(text) if _STARTS_AS_JSON.match(text) else None
+
+
+def _json(value: Json) -> str:
+    try:
+        return canonical(_plain(value)).decode()
+    except RecursionError:
+        return canonical(value).decode()
+
+
+def _plain(value: Json) -> Json:
+    match value:
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list():
+            return [_plain(item) for item in value]
+        case float() if value.is_integer():
+            return int(value)  # Some SDKs write every number as a float.
+        case str():
+            return _tidy(value)
+        case _:
+            return value
+
+
+def _without_nulls(value: Json) -> Json:
+    """An SDK echoes a block with each of its absent fields set to null."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

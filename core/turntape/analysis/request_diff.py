@@ -1,0 +1,86 @@
+"""What differs between two requests, by meaning."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Literal
+
+import msgspec
+
+from turntape.analysis.meaning import Meaning, Meanings, Piece
+from turntape.model import Request
+
+type Section = Literal["model", "system prompt", "tools", "messages"]
+
+
+class Item(msgspec.Struct, frozen=True, kw_only=True):
+    """The model, the system prompt, a tool or a message, on both sides."""
+
+    section: Section
+    place: str  # such as "tool SearchContacts" or "message 3 (user)"
+    before: str | None  # None: only the other side has it
+    after: str | None
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+
+class RequestDiff(msgspec.Struct, frozen=True):
+    items: tuple[Item, ...]  # in the order of a prompt, the unchanged ones too
+
+    @property
+    def changes(self) -> tuple[Item, ...]:
+        return tuple(item for item in self.items if item.changed)
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        """Those that differ."""
+        return tuple(dict.fromkeys(item.section for item in self.changes))
+
+
+def diff_requests(before: Request, after: Request, ignore: Iterable[str] = ()) -> RequestDiff:
+    meanings = Meanings(ignore)
+    return diff_meanings(meanings.of(before), meanings.of(after))
+
+
+def diff_meanings(before: Meaning, after: Meaning) -> RequestDiff:
+    items = [
+        _item("model", "model", before.model, after.model),
+        _item("system prompt", "system prompt", before.system, after.system),
+        *_tools(before.tools, after.tools),
+        _item("messages", "previous reply", before.previous_reply, after.previous_reply),
+        *_messages(before.messages, after.messages),
+    ]
+    return RequestDiff(tuple(item for item in items if item.before != "" or item.changed))
+
+
+def _tools(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[Item]:
+    for name in sorted({tool.name for tool in (*before, *after)}):
+        named = ([tool for tool in side if tool.name == name] for side in (before, after))
+        for old, new in zip_longest(*named):
+            yield _item("tools", f"tool {name}", old, new)
+
+
+def _messages(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[Item]:
+    said = [[(each.name, each.text) for each in side] for side in (before, after)]
+    for _, old_start, old_end, start, end in SequenceMatcher(None, *said).get_opcodes():
+        pairs = zip_longest(before[old_start:old_end], after[start:end])
+        for offset, (old, new) in enumerate(pairs, 1):
+            if new and old and old.name == new.name:
+                yield _item("messages", f"message {start + offset} ({new.name})", old, new)
+                continue
+            if old:
+                yield _item("messages", f"message {old_start + offset} ({old.name})", old, None)
+            if new:
+                yield _item("messages", f"message {start + offset} ({new.name})", None, new)
+
+
+def _item(section: Section, place: str, old: Piece | None, new: Piece | None) -> Item:
+    if old and new and old.says(new):
+        return Item(section=section, place=place, before=new.text, after=new.text)
+    return Item(section=section, place=place, before=_text(old), after=_text(new))
+
+
+def _text(piece: Piece | None) -> str | None:
+    return None if piece is None else " ".join((piece.text, *piece.attachments))
