@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
+from turntape.analysis.tool_results import pair_results
 from turntape.jsonvalue import Json, canonical, parse
 from turntape.model import (
     CachePoint,
@@ -115,23 +117,16 @@ class Meanings:
 
 def _in_call_order(message: Message, calls: Sequence[ToolCall]) -> list[Part]:
     """Each result named for the call that it answers, so that ids and their order do not matter."""
-    waiting = dict(enumerate(calls, 1))
-    several = len(waiting) > 1
-    results: list[tuple[int, str, ToolResult]] = []
-    for result in message.tool_results:
-        number = next((at for at, call in waiting.items() if _answers(result, call)), 0)
-        name = waiting.pop(number).name if number else result.name or "a call"
-        name += f" (call {number})" if number and several else ""
-        # With no call in sight the server keeps the history, and the ids are the server's own.
-        results.append((number, result.call_id or "", msgspec.structs.replace(result, name=name)))
-    ordered = [result for *_, result in sorted(results, key=lambda each: each[:2])]
-    return [*ordered, *(part for part in message.parts if not isinstance(part, ToolResult))]
-
-
-def _answers(result: ToolResult, call: ToolCall) -> bool:
-    if result.call_id and call.call_id:
-        return result.call_id == call.call_id
-    return result.name in (None, call.name)
+    left = list(message.tool_results)
+    parts: list[Part] = []
+    for number, (call, result) in enumerate(zip(calls, pair_results(calls, left), strict=True), 1):
+        if result:
+            left.remove(result)
+            name = call.name if len(calls) == 1 else f"{call.name} (call {number})"
+            parts.append(replace(result, name=name))
+    # With no call in sight the server keeps the history, and the ids are the server's own.
+    parts += sorted(left, key=lambda result: result.call_id or "")
+    return parts + [part for part in message.parts if not isinstance(part, ToolResult)]
 
 
 def _lines(parts: Iterable[Part]) -> Iterator[str]:
@@ -155,7 +150,7 @@ def _line(part: Part) -> str:
             return f"call {part.name}: {_json(part.arguments)}"
         case ToolResult():
             outcome = "error" if part.is_error else "result"
-            return f"{outcome} of {part.name}: " + "\n".join(_lines(part.parts))
+            return f"{outcome} of {part.name or 'a call'}: " + "\n".join(_lines(part.parts))
         case Media():
             return f"({part.kind} {part.name})" if part.name else f"({part.kind})"
         case _:

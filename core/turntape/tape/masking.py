@@ -83,10 +83,7 @@ class Masker:
         )
 
     def _tool_exchange(self, exchange: ToolExchange) -> ToolExchange:
-        capture = self._redactor.capture(exchange.capture)
-        masked = read_tool_exchange(capture) or ToolExchange(
-            protocol=exchange.protocol, name=exchange.name, capture=capture
-        )
+        masked = read_tool_exchange(self._redactor.capture(exchange.capture))
         return replace(masked, round_trip=exchange.round_trip, call_index=exchange.call_index)
 
     def _parts(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:

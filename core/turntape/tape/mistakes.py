@@ -18,7 +18,9 @@ def explain(mistake: Mistake, path: str, text: bytes | None) -> str:
     if unknown := _UNKNOWN_KEY.fullmatch(message):
         steps.append(unknown[1])
         likely = difflib.get_close_matches(unknown[1].lower(), _keys(Shape) - {unknown[1]}, n=1)
-        message = f"`{unknown[1]}` is not a key here" + "".join(f"; is it `{key}`?" for key in likely)
+        message = f"`{unknown[1]}` is not a key here" + "".join(
+            f"; is it `{key}`?" for key in likely
+        )
     elif place.endswith(".region"):
         message = "Expected the name of a region, such as us-east-1"
     where = f"{path}, line {_line(text, steps)}" if text else path

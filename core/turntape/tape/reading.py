@@ -72,7 +72,8 @@ def tape_in(document: Json, path: str, text: bytes | None = None) -> Tape:
     try:
         if version != VERSION:
             raise Mistake(f"Expected the format's version, {VERSION}", ".turntape")
-        return _tape(shaped(_as_json(document), Document, ""), path)
+        keys = _as_json(document) | {"expect": document.get("expect")}  # Its keys can be numbers.
+        return _tape(shaped(keys, Document, ""), path)
     except Mistake as mistake:
         raise TurntapeError(explain(mistake, path, text)) from None
 
@@ -158,7 +159,9 @@ def _exchanges(
 
 def _inherit(base: State, keys: Inherited, place: str) -> State:
     given: JsonObject = {
-        key: value for key in Inherited.__struct_fields__ if (value := getattr(keys, key)) is not UNSET
+        key: value
+        for key in Inherited.__struct_fields__
+        if (value := getattr(keys, key)) is not UNSET
     }
     names = [dialect.NAME for dialect in dialects.DIALECTS]
     if given.get("api", names[0]) not in names:

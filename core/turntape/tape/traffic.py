@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turntape.jsonvalue import Json
 from turntape.model import Capture, Origin, RoundTrip, Text, ToolExchange, text_of
-from turntape.tape.document import Mistake, Shape, ToolTraffic, shaped
+from turntape.tape.document import Shape, ToolTraffic, shaped
 from turntape.tape.parts import read_parts, write_parts
 from turntape.tool_traffic import read_tool_exchange
 
@@ -51,11 +51,8 @@ def read_traffic(
         duration_ms=traffic.latency_ms,
         is_tool=True,
     )
-    exchange = read_tool_exchange(capture)
-    if exchange is None:
-        raise Mistake("This is no request to a tool", place)
     return replace(
-        exchange,
+        read_tool_exchange(capture),
         round_trip=trip.id if trip else None,
         call_index=traffic.call - 1 if traffic.call else None,
     )

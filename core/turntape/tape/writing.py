@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from turntape.atomic import replacing
 from turntape.jsonvalue import Json, JsonObject
 from turntape.model import Conversation, Reply, Request, RoundTrip, Usage
 from turntape.tape.document import (
@@ -29,16 +30,9 @@ from turntape.tape.yaml_text import yaml_text
 
 
 def write_tape(tape: Tape, path: Path | str) -> None:
-    """Write the whole file or, if that fails, leave the old one."""
     text = yaml_text(msgspec.to_builtins(_document(tape)))
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(Path(path)) as file:
+        file.write(text.encode())
 
 
 def _document(tape: Tape) -> JsonObject:

@@ -1,0 +1,90 @@
+"""From recorded conversations to a regression test: a tape, and a test file beside it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from turntape.errors import TurntapeError
+from turntape.model import Conversation
+from turntape.tape import Tape, read_tape, tape_of, write_tape
+
+_ENTRY = re.compile(r"[\w.]+:[\w.]+")
+_SUFFIXES = re.compile(r"(\.tape)?(\.ya?ml)?$", re.IGNORECASE)
+
+_HEAD = '''\
+"""The model's side comes from the tape. The test fails if the program sends a request that was
+not recorded, or leaves out one that was. To record again: pytest --turntape-mode=record
+"""
+
+import pytest
+
+
+@pytest.mark.turntape({tape})
+def {test}(turntape):
+'''
+
+
+def save_tape(
+    conversations: Iterable[Conversation],
+    path: Path,
+    *,
+    entry: str | None = None,
+    redact: Sequence[str] | None = None,
+) -> list[Path]:
+    """Write the tape and, given `module:function`, a test that calls it. Gives the files."""
+    tape = tape_of(conversations, redact)
+    if entry is None:
+        write_over(tape, path)
+        return [path]
+    name = re.sub(r"\W", "_", _SUFFIXES.sub("", path.name, count=1)).removeprefix("test_")
+    test_path = path.with_name(f"test_{name}.py")
+    source = _test_source(tape, entry, path.name, test_path.stem)
+    if test_path.exists() and test_path.read_text(encoding="utf-8") != source:
+        raise TurntapeError(
+            f"{test_path} exists, and may hold your own changes. "
+            "Delete it to have it written again, or leave out --entry to write only the tape."
+        )
+    write_over(tape, path)
+    test_path.write_text(source, encoding="utf-8")
+    return [path, test_path]
+
+
+def write_over(tape: Tape, path: Path) -> None:
+    """A new recording keeps the rules that a person wrote into the old one."""
+    if path.is_file():
+        with suppress(TurntapeError):
+            old = read_tape(path)
+            tape = replace(tape, expect=old.expect, ignore=old.ignore)
+    write_tape(tape, path)
+
+
+def _test_source(tape: Tape, entry: str, tape_name: str, test: str) -> str:
+    if not _ENTRY.fullmatch(entry):
+        raise TurntapeError(
+            f"--entry {entry} names no function. Write module:function, as in app.agent:answer."
+        )
+    lines = list(_questions(tape, entry))
+    if not lines:
+        raise TurntapeError(
+            "No turn starts with a question in text, so there is nothing to call the entry with. "
+            "Leave out --entry, and write the test by hand."
+        )
+    test = test if test.isidentifier() else "test_replay"
+    body = "".join(f"    {line}\n" if line else "\n" for line in lines[:-1])
+    return _HEAD.format(tape=_literal(tape_name), test=test) + body
+
+
+def _questions(tape: Tape, entry: str) -> Iterator[str]:
+    for conversation in tape.conversations:
+        if questions := [turn.question for turn in conversation.turns if turn.question]:
+            yield f"ask = turntape.agent({_literal(entry)})"
+            yield from (f"ask({_literal(question)})" for question in questions)
+            yield ""
+
+
+def _literal(text: str) -> str:
+    """Recorded text stays text. Double quotes where that is safe, as formatters want them."""
+    return repr(text) if '"' in text or "'" in text else f'"{repr(text)[1:-1]}"'
