@@ -32,7 +32,8 @@ def diff_lines(
         last = max((at for at, item in enumerate(items) if id(item) in wanted), default=0)
         folded = items[last + 1 :] if any(item.changed for item in items[last + 1 :]) else []
         for changed, run in groupby(items[: len(items) - len(folded)], lambda item: item.changed):
-            lines += _changed(list(run), sides) if changed else [_unchanged(list(run))]
+            alike = list(run)
+            lines += _changed(alike, sides) if changed else [_unchanged(alike)]
         if folded:
             more = plural(sum(item.changed for item in folded), "more difference")
             lines.append(Text(f"and {more} in the {items[0].section}", style="yellow"))

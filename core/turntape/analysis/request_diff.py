@@ -63,8 +63,8 @@ def _tools(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[Item]:
 
 
 def _messages(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[Item]:
-    said = [[(each.name, each.text) for each in side] for side in (before, after)]
-    for _, old_start, old_end, start, end in SequenceMatcher(None, *said).get_opcodes():
+    earlier, later = [[(each.name, each.text) for each in side] for side in (before, after)]
+    for _, old_start, old_end, start, end in SequenceMatcher(None, earlier, later).get_opcodes():
         pairs = zip_longest(before[old_start:old_end], after[start:end])
         for offset, (old, new) in enumerate(pairs, 1):
             if new and old and old.name == new.name:

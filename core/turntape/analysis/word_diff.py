@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 type Run = tuple[str, str]  # the text before and after; equal where nothing changed
 
@@ -36,9 +35,14 @@ def _append(runs: list[Run], run: Run) -> None:
         runs.append((old, new))
 
 
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(one), len(other)))
+
+
 def _align(before: Sequence[str], after: Sequence[str]) -> Iterator[Run]:
-    head = len(commonprefix([before, after]))
-    tail = len(commonprefix([before[head:][::-1], after[head:][::-1]]))
+    head = _shared_start(before, after)
+    tail = _shared_start(before[head:][::-1], after[head:][::-1])
     old, new = before[head : len(before) - tail], after[head : len(after) - tail]
     yield ("".join(before[:head]),) * 2
     if max(len(old), len(new)) > _MOST_ALIGNED:

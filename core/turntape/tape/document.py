@@ -23,7 +23,7 @@ class Shape(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A mapping that takes no key but its own."""
 
 
-class Mistake(Exception):
+class ShapeError(Exception):
     """A fault in a tape, at a path such as `.conversations[0].round_trips[2]`."""
 
     def __init__(self, message: str, place: str) -> None:
@@ -36,7 +36,7 @@ def shaped[T](value: Json, shape: type[T], place: str) -> T:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         message, _, inner = str(error).partition(" - at `$")
-        raise Mistake(message, place + inner.rstrip("`")) from None
+        raise ShapeError(message, place + inner.rstrip("`")) from None
 
 
 def recast[T](struct: msgspec.Struct, shape: type[T]) -> T:

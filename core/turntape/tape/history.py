@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from turntape.jsonvalue import canonical
 from turntape.model import CachePoint, Message, Part, Role, ToolResult
-from turntape.tape.document import CachePlace, Entry, Mistake, Step
+from turntape.tape.document import CachePlace, Entry, ShapeError, Step
 from turntape.tape.parts import read_parts, write_parts
 
 type Messages = tuple[Message, ...]
@@ -36,10 +36,10 @@ def read_messages(entry: Entry, inherited: Messages, place: str) -> Messages:
     for index, step in enumerate(entry.history or ()):
         history += _read_step(step, inherited, f"{place}.history[{index}]")
         if len(history) > _MOST_MESSAGES:
-            raise Mistake(f"A history can hold at most {_MOST_MESSAGES:,} messages", place)
+            raise ShapeError(f"A history can hold at most {_MOST_MESSAGES:,} messages", place)
     results = read_parts(entry.results, f"{place}.results")
     if results != _leading_results(results):
-        raise Mistake("Each item of `results` needs the key `result`", f"{place}.results")
+        raise ShapeError("Each item of `results` needs the key `result`", f"{place}.results")
     if parts := results + read_parts(entry.user, f"{place}.user"):
         history.append(Message("user", parts))
     return tuple(history)
@@ -107,11 +107,13 @@ def _steps(messages: Messages, inherited: Messages) -> list[Step]:
 def _read_step(step: Step, inherited: Messages, place: str) -> Messages:
     roles = [role for role in _ROLES if getattr(step, role) is not UNSET]
     if len(roles) + bool(step.keep) != 1:
-        raise Mistake(f"An item of `history` needs just one of keep, {', '.join(_ROLES)}", place)
+        raise ShapeError(f"An item of `history` needs just one of keep, {', '.join(_ROLES)}", place)
     if step.keep is None:
         parts = read_parts(getattr(step, roles[0]), f"{place}.{roles[0]}")
         return (Message(roles[0], parts, step.extra),)
     first, last = step.keep
     if not first <= last <= len(inherited):
-        raise Mistake(f"It keeps messages {first} to {last} of {len(inherited)}", f"{place}.keep")
+        raise ShapeError(
+            f"It keeps messages {first} to {last} of {len(inherited)}", f"{place}.keep"
+        )
     return inherited[first - 1 : last]

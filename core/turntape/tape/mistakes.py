@@ -6,13 +6,13 @@ import re
 import yaml
 
 from turntape.display import one_line
-from turntape.tape.document import Mistake, Shape, SettingsShape, ToolShape, UsageShape
+from turntape.tape.document import SettingsShape, Shape, ShapeError, ToolShape, UsageShape
 
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 
-def explain(mistake: Mistake, path: str, text: bytes | None) -> str:
+def explain(mistake: ShapeError, path: str, text: bytes | None) -> str:
     message, place = str(mistake), mistake.place
     steps = [key or int(index) for key, index in _STEP.findall(place)]
     if unknown := _UNKNOWN_KEY.fullmatch(message):
@@ -44,4 +44,4 @@ def _line(text: bytes, steps: list[str | int]) -> int:
             marked, node = next(pairs, (marked, None))
         elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
             marked = node = node.value[step]
-    return int(marked.start_mark.line) + 1
+    return int(marked.start_mark.line) + 1 if marked else 1

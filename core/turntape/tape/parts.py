@@ -1,4 +1,4 @@
-"""Parts of a message as a tape spells them: a string is text, and a mapping's key tells its kind."""
+"""Parts as a tape spells them: a string is text, and a mapping's key tells its kind."""
 
 import json
 from typing import Literal, assert_never
@@ -7,7 +7,7 @@ import msgspec
 
 from turntape.jsonvalue import Json, JsonObject, parse
 from turntape.model import CachePoint, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
-from turntape.tape.document import Mistake, Parts, Shape, shaped
+from turntape.tape.document import Parts, Shape, ShapeError, shaped
 
 type Spacing = Literal["spaced", "compact", "indented"]
 
@@ -47,7 +47,7 @@ class _Reasoning(Shape):
 class _Call(Shape):
     call: str
     id: str | None = None
-    arguments: Json = {}
+    arguments: Json = msgspec.field(default_factory=dict)
     malformed: bool = False
     extra: JsonObject | None = None
 
@@ -145,11 +145,13 @@ def _read_part(value: Json, place: str) -> Part:
     if isinstance(value, str):
         return Text(value)
     if not isinstance(value, dict):
-        raise Mistake("Expected text: put the value in quotes", place)
+        raise ShapeError("Expected text: put the value in quotes", place)
     kind = next((shape for key, shape in _KINDS.items() if key in value), None)
     if kind is None:
         found = ", ".join(value) or "none"
-        raise Mistake(f"A part needs one of the keys {', '.join(_KINDS)}; this has {found}", place)
+        raise ShapeError(
+            f"A part needs one of the keys {', '.join(_KINDS)}; this has {found}", place
+        )
     return _part_of(shaped(value, kind, place), place)
 
 

@@ -30,7 +30,7 @@ from turntape.tape.document import (
     Document,
     Entry,
     Inherited,
-    Mistake,
+    ShapeError,
     Timing,
     ToolShape,
     recast,
@@ -71,10 +71,10 @@ def tape_in(document: Json, path: str, text: bytes | None = None) -> Tape:
         )
     try:
         if version != VERSION:
-            raise Mistake(f"Expected the format's version, {VERSION}", ".turntape")
+            raise ShapeError(f"Expected the format's version, {VERSION}", ".turntape")
         keys = _as_json(document) | {"expect": document.get("expect")}  # Its keys can be numbers.
         return _tape(shaped(keys, Document, ""), path)
-    except Mistake as mistake:
+    except ShapeError as mistake:
         raise TurntapeError(explain(mistake, path, text)) from None
 
 
@@ -83,7 +83,7 @@ def _as_json(document: Json) -> Json:
     try:
         return parse(dump(document))
     except (TypeError, ValueError):
-        raise Mistake("A key such as true or null must be in quotes", "") from None
+        raise ShapeError("A key such as true or null must be in quotes", "") from None
 
 
 def _tape(document: Document, path: str) -> Tape:
@@ -106,7 +106,7 @@ def _patterns(patterns: list[str], place: str) -> tuple[str, ...]:
         try:
             re.compile(pattern)
         except re.error as error:
-            raise Mistake(f"Not a regular expression: {error}", f"{place}[{index}]") from None
+            raise ShapeError(f"Not a regular expression: {error}", f"{place}[{index}]") from None
     return tuple(patterns)
 
 
@@ -131,7 +131,7 @@ def _conversation(
         trip = _round_trip(entry, states[-1], f"{number}.{index + 1}", next(origins))
         trips.append(replace(trip, conversation=f"{number}.1", **links))
         if entry.label and labels.setdefault(entry.label, index) != index:
-            raise Mistake(f"An earlier entry has the label {entry.label}", f"{place}.label")
+            raise ShapeError(f"An earlier entry has the label {entry.label}", f"{place}.label")
         exchanges += _exchanges(entry, trip, origins, place)
     exchanges += _exchanges(shape, None, origins, f".conversations[{number - 1}]")
     conversation = Conversation(
@@ -146,7 +146,7 @@ def _relative(entry: Entry, index: int, labels: dict[str, int], place: str) -> i
     if label is UNSET:
         return index - 1 if index else None
     if label is not None and label not in labels:
-        raise Mistake(f"No earlier entry has `label: {label}`", f"{place}.{key}")
+        raise ShapeError(f"No earlier entry has `label: {label}`", f"{place}.{key}")
     return None if label is None else labels[label]
 
 
@@ -165,7 +165,7 @@ def _inherit(base: State, keys: Inherited, place: str) -> State:
     }
     names = [dialect.NAME for dialect in dialects.DIALECTS]
     if given.get("api", names[0]) not in names:
-        raise Mistake(f"{keys.api} is none of {', '.join(names)}", f"{place}.api")
+        raise ShapeError(f"{keys.api} is none of {', '.join(names)}", f"{place}.api")
     if "system" in given:
         given["system"] = read_parts(keys.system, f"{place}.system")
     if "settings" in given:
@@ -180,14 +180,16 @@ def _tools(tools: list[ToolShape | str], base: State, place: str) -> Iterator[To
     inherited = {tool.name: tool for tool in base.request.tools}
     for index, tool in enumerate(tools):
         if isinstance(tool, str) and tool not in inherited:
-            raise Mistake(f"No tool {tool} is inherited: write `name: {tool}`", f"{place}[{index}]")
+            raise ShapeError(
+                f"No tool {tool} is inherited: write `name: {tool}`", f"{place}[{index}]"
+            )
         yield inherited[tool] if isinstance(tool, str) else recast(tool, ToolDefinition)
 
 
 def _state(entry: Entry, base: State, place: str) -> State:
     state = _inherit(base, entry, place)
     if state.api is None:
-        raise Mistake("`api` is missing, here and at the top of the tape", place)
+        raise ShapeError("`api` is missing, here and at the top of the tape", place)
     request = replace(state.request, previous_reply_id=entry.previous_reply_id)
     request = replace(request, messages=read_messages(entry, base.history_for(request), place))
     turn = entry.turn or base.turn_of(request, is_retry=bool(entry.retry_of))
@@ -196,12 +198,12 @@ def _state(entry: Entry, base: State, place: str) -> State:
 
 def _reply(entry: Entry, place: str) -> Reply:
     if entry.reply is UNSET and entry.error is None:
-        raise Mistake("An entry needs a `reply` or an `error`", place)
+        raise ShapeError("An entry needs a `reply` or an `error`", place)
     timing = entry.timing or Timing()
     reply = Reply(
         parts=read_parts(entry.reply, f"{place}.reply"),
         usage=recast(entry.usage, Usage) if entry.usage else Usage(),
-        error=entry.error and Failure(code=entry.error.code, message=entry.error.message),
+        error=Failure(code=entry.error.code, message=entry.error.message) if entry.error else None,
         incomplete=entry.incomplete,
         id=entry.reply_id,
         latency_ms=timing.latency_ms,
