@@ -15,10 +15,10 @@ from turntape.tape.reading import tape_in
 def wire_reply(trip: RoundTrip, request: Request) -> WireReply:
     """What `trip` was answered, as a stream or not as `request` asks."""
     dialect, reply = dialects.named(trip.api), trip.reply or Reply()
-    status = trip.status or 200
-    if trip.error and not (status == 200 and request.streamed and reply.parts):
-        # Only a stream can fail under status 200.
-        return dialect.write_error(status if status >= 300 else 500, trip.error)
+    fails_in_the_body = trip.status == 200 and (request.streamed or not trip.streamed)
+    if trip.error and not fails_in_the_body:
+        status = trip.status if trip.status and trip.status != 200 else 500
+        return dialect.write_error(status, trip.error)
     return dialect.write_reply(request, reply)
 
 

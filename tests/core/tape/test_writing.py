@@ -23,7 +23,11 @@ TRAPS = ["no", "2026-03-02", "10:30", "007", "1e3", "null", "~", "<<", "=", "- a
 TRAPS += ["", " ", "a\n", "\na", "a\n\n", "a \nb", "a\r\n b\r\n", "a\n\tb", "a\n---\nb", "k" * 2000]
 texts = st.sampled_from(TRAPS) | st.text() | st.text(" \n\r\t:#'\"\\a森😀\x85\u3000,[]{}?-|>")
 values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts,
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | texts,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
     max_leaves=8,
 )
@@ -102,7 +106,10 @@ def test_every_key_survives_being_written_again(path):
         lambda history: history[:1] + history[1:][-6:],
         lambda history: [*history[:-1], with_cache_point(history[-1])],
         lambda history: [with_cache_point(history[0]), *history[1:]],
-        lambda history: [user("cleared") if at < len(history) - 5 and at % 2 == 0 else each for at, each in enumerate(history)],
+        lambda history: [
+            user("cleared") if at < len(history) - 5 and at % 2 == 0 else each
+            for at, each in enumerate(history)
+        ],
     ],
     ids=["whole", "window", "moving cache point", "fixed cache point", "old ones cleared"],
 )
