@@ -1,7 +1,6 @@
 """The small keys that stand in for a round trip while it is linked."""
 
 from hashlib import sha256
-from typing import Literal
 
 import msgspec
 
@@ -25,8 +24,8 @@ class Answer(msgspec.Struct, frozen=True, array_like=True, gc=False):
     call_id: Mark = 0  # of its last tool call, if too long to be a counter
     calls: Mark = 0  # names and arguments
     text: Mark = 0
-    ending: Mark = 0  # of a text too long to be repeated by chance
-    size: Literal["short", "sentence", "long"] = "short"
+    ending: Mark = 0  # of a text of at least a sentence
+    long: bool = False  # so long that it needs no other evidence
     prompt: Mark = 0  # the message right before it
     question: Mark = 0  # the user's last words before it
     earlier: Mark = 0  # the assistant message before that

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from itertools import groupby
 
 import msgspec
 
@@ -113,11 +113,12 @@ def _echoes(messages: Sequence[Message], gist: Gists) -> tuple[Echo, ...]:
 
 def _answer(said: _Gist, before: Sequence[Message], gist: Gists) -> Answer:
     question = earlier = 0
-    for message in reversed(before):
-        if message.role == "assistant":
-            earlier = earlier or gist(message).whole
-        elif not question and not gist(message).has_results:
-            question = gist(message).whole
+    for is_assistant, group in groupby(reversed(before), lambda each: each.role == "assistant"):
+        latest, *others = group
+        if is_assistant:
+            earlier = earlier or gist(latest).whole
+        elif not question and _asks([latest, *others], gist):
+            question = gist(latest).whole
         if question and earlier:
             break
     return Answer(
@@ -125,16 +126,12 @@ def _answer(said: _Gist, before: Sequence[Message], gist: Gists) -> Answer:
         calls=said.calls,
         text=said.text,
         ending=said.ending,
-        size=_size(said.letters),
+        long=said.letters >= _LONG,
         prompt=gist(before[-1]).whole if before else 0,
         question=question,
         earlier=earlier,
         depth=len(before),
     )
-
-
-def _size(letters: int) -> Literal["short", "sentence", "long"]:
-    return "long" if letters >= _LONG else "sentence" if letters >= _SENTENCE else "short"
 
 
 def _asks(messages: Sequence[Message], gist: Gists) -> bool:

@@ -111,13 +111,14 @@ class Parents:
 def _history_agrees(child: Keys, echo: Answer, parent: Keys, said: Answer) -> bool:
     """The less distinctive the reply, the more of what came before it must be the same."""
     same_opener = not parent.opener or child.opener == parent.opener
-    if not echo.calls and echo.question != said.question:
-        return echo.size == "long" or (same_opener and echo.depth == said.depth > 1)
-    if not echo.calls and echo.size == "long":
+    same_earlier = bool(echo.earlier) and echo.earlier == said.earlier
+    if not echo.calls and echo.long:
         return True
+    if not echo.calls and echo.question != said.question:
+        return same_opener and (same_earlier or echo.depth == said.depth > 1)
     if echo.depth < said.depth:  # Old messages or tool steps were left out.
         return True
-    return same_opener or bool(echo.earlier and echo.earlier == said.earlier)
+    return same_opener or same_earlier
 
 
 def _likeness(child: Keys, echo: Answer, parent: Keys, said: Answer) -> tuple[bool, ...]:
