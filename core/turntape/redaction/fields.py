@@ -18,14 +18,15 @@ _ENDINGS = (
     "|(?:access|api|auth|authorization|bearer|id|oauth|refresh|security|session)[_-]?token"
     "|authorization|assertion|connection[_-]?string|cookie|credentials?|password|passwd|secret"
 )
-_NAMES = rf"(?:[\w-]{{0,40}}[_-]|client|encoded)?(?:{_ENDINGS})|token|jwt"
+_NAMES = rf"[\w-]{{0,40}}(?:{_ENDINGS})|token|jwt"
 _FIELD = re.compile(_NAMES, re.IGNORECASE)
 _PARAMETER = re.compile(rf"{_NAMES}|key|auth|pwd|sig|(?:x-\w+-)?signature", re.IGNORECASE)
 # Fields in which every value is a credential, whatever its name.
 _CONTAINER = re.compile(r"(?:\w*_)?headers|auth(?:entication|_?config)?", re.IGNORECASE)
 _PAIR = re.compile(rf'("(?:{_NAMES})"\s*:\s*")((?:[^"\\]|\\.)+)', re.IGNORECASE)
-_HINTS = (b"key", b"token", b"auth", b"secret", b"passw", b"header", b"://", b"jwt")
-_HINTS += (b"assertion", b"connection", b"cookie", b"credential")
+_HINTS = (
+    b"key token auth secret passw header :// jwt assertion connection cookie credential".split()
+)
 
 # What was said stays as it was said: only `--redact` changes it. A schema only describes fields.
 _CONTENT = frozenset(
@@ -71,7 +72,7 @@ def clean_body(body: bytes, found: set[str]) -> bytes:
 
 
 def _is_object(raw: msgspec.Raw) -> bool:
-    return memoryview(raw)[:1] == b"{"
+    return memoryview(raw)[0] == ord("{")
 
 
 def _may_hold_credential(field: bytes) -> bool:

@@ -18,7 +18,7 @@ _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _SCALAR = re.compile(rf"({_STRING})(\s*:)?|-?\d[\d.eE+-]*")
 _STARTS_AS_JSON = re.compile(r'\s*[{\["]')
 # The API's own numbers: a reader needs them to stay numbers.
-_COUNTER = re.compile(r"(?i:token|index|count$|^created|latency|sequence)|_ms$|Ms$")
+_COUNTER = re.compile(r"(?i:token|index|^created|latency|sequence)|(_count|Count|_ms|Ms)$")
 # A pattern can match encoded bytes only by chance, and a mask would ruin them.
 _OPAQUE = re.compile(r"(?i)signature$|^(data|bytes|encrypted_\w+|redacted_?content|\w*url)$")
 _BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_-]{100,}=*")

@@ -1,0 +1,184 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from turntape import dialects
+from turntape.errors import TurntapeError
+from turntape.exchange import read_reply
+from turntape.model import Capture, Message, Origin, Reply, Request, Text, ToolCall
+from turntape.redaction import KEY_PATTERNS, Redactor, find_keys
+
+ADDRESS = "haruka.morikawa@example.com"
+redactor = Redactor(["森川", r"\b\d{6}\b"])
+
+
+def capture(url="https://host.test/v1/chat/completions", **fields):
+    return Capture(kind="proxy", origin=Origin("proxy", 0), url=url, status=200, **fields)
+
+
+def test_a_mask_is_the_same_on_any_machine():
+    assert Redactor().text("Write to a@b.co.") == "Write to 80305c9bb1@redacted.invalid."
+
+
+def test_different_values_get_different_masks():
+    first, second = redactor.text("123456 654321").split()
+
+    assert first != second
+    assert re.fullmatch(r"\[redacted:\w{10}\]", first)
+
+
+KEYS = {
+    "Anthropic key": "sk-ant-api03-" + "a1" * 20,
+    "OpenAI-style key": "sk-proj-" + "a1" * 20,
+    "AWS access key id": "AKIA" + "A1" * 8,
+    "Bedrock key": "bedrock-api-key-" + "a1" * 20,
+    "Google key": "AIza" + "a1" * 18,
+    "Google access token": "ya29." + "a1" * 20,
+    "Groq key": "gsk_" + "a1" * 20,
+    "xAI key": "xai-" + "a1" * 30,
+    "Hugging Face token": "hf_" + "a1" * 17,
+    "GitHub token": "ghp_" + "a1" * 18,
+    "GitLab token": "glpat-" + "a1" * 10,
+    "Slack token": "xoxb-" + "a1" * 10,
+    "Stripe key": "sk_live_" + "a1" * 12,
+    "JSON web token": "eyJ{0}.eyJ{0}.{0}".format("a1" * 8),
+    "bearer token": "a1" * 16,
+    "private key": "-----BEGIN {0}-----\n{1}\n-----END {0}-----".format("PRIVATE KEY", "a1" * 32),
+}
+
+
+@pytest.mark.parametrize("kind", KEY_PATTERNS)
+def test_each_kind_of_key_is_found_and_masked_whole(kind):
+    text = f"鍵はBearer {KEYS[kind]}です"
+
+    assert [found for found, _ in find_keys(text)] == [kind]
+    assert re.fullmatch(r"鍵はBearer \[key:\w{10}\]です", Redactor().text(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["task-management-system-2026-edition", "react@18.2.0", "@app.route", "Bearer of bad news"],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert Redactor().text(text) == text
+
+
+def test_a_value_has_one_mask_however_it_was_escaped():
+    mask = redactor.text("森川")
+    inner = json.dumps({"name": "森川"})
+
+    assert json.loads(redactor.text(inner)) == {"name": mask}
+    assert json.loads(json.loads(redactor.text(json.dumps([inner])))[0]) == {"name": mask}
+    assert redactor.text(f"Found: {inner}") == f'Found: {{"name": "{mask}"}}'
+    assert redactor.text(rf"'To:\n{ADDRESS}'") == rf"'To:\n{redactor.text(ADDRESS)}'"
+
+
+def test_json_stays_valid_under_a_greedy_pattern():
+    masked = Redactor(["secret.*"]).text('{"a": "secret \\"x\\"",  "b": 1}')
+
+    assert re.fullmatch(r'\{"a": "\[redacted:\w+\]",  "b": 1\}', masked)
+
+
+def test_a_number_is_masked_as_its_text_is_but_a_count_is_not():
+    masked = redactor.value({"account": 123456, "input_tokens": 123456, ADDRESS: True})
+
+    assert masked == {
+        "account": redactor.text("123456"),
+        "input_tokens": 123456,
+        redactor.text(ADDRESS): True,
+    }
+
+
+def test_images_and_signatures_are_not_damaged():
+    block = {"data": "A" * 100 + "/123456/", "signature": "B" * 100 + "+123456+"}
+
+    assert redactor.value(block) == block
+
+
+def test_the_rest_of_a_match_around_a_mask_is_masked():
+    masked = Redactor(["Contact: .*"]).text(Redactor().text(f"Contact: {ADDRESS}, Tokyo"))
+
+    assert "Tokyo" not in masked
+    assert Redactor().text(ADDRESS) in masked
+
+
+def test_a_bad_pattern_is_named():
+    with pytest.raises(TurntapeError, match=r"pattern \(abc is no regular expression"):
+        Redactor(["(abc"])
+
+
+def test_a_tool_request_is_masked_in_its_url_and_form():
+    masked = redactor.capture(
+        capture(
+            url="https://tool.test/find/%E6%A3%AE%E5%B7%9D?to=a%40b.co&n=1",
+            request_headers={"content-type": "application/x-www-form-urlencoded"},
+            request_body=b"to=a%40b.co",
+        )
+    )
+
+    assert re.fullmatch(
+        r"https://tool.test/find/%5Bredacted:\w+%5D\?to=\w+@redacted.invalid&n=1", masked.url
+    )
+    assert masked.request_body == b"to=80305c9bb1@redacted.invalid"
+
+
+@given(st.lists(st.integers(0, 50), max_size=8))
+def test_a_value_is_masked_wherever_a_stream_splits_it(cuts):
+    text, arguments = f"Ask 森川 at {ADDRESS} now", json.dumps({"to": ADDRESS, "name": "森川"})
+    spans = list(zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True))
+    deltas = [{"content": text[start:end]} for start, end in spans]
+    deltas += [  # Two calls whose fragments alternate
+        {"tool_calls": [{"index": index, "function": {"arguments": arguments[start:end]}}]}
+        for start, end in spans
+        for index in (0, 1)
+    ]
+    for index, delta in enumerate(deltas[len(spans) :][:2]):
+        delta["tool_calls"][0].update(id=f"call_{index}", type="function")
+        delta["tool_calls"][0]["function"]["name"] = "send"
+    events = [json.dumps({"choices": [{"index": 0, "delta": delta}]}) for delta in deltas]
+    stream = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]).encode()
+
+    masked = redactor.capture(capture(response_body=stream))
+
+    reply = read_reply(masked)
+    assert reply.text == redactor.text(text)
+    assert [call.arguments for call in reply.tool_calls] == [
+        redactor.value(json.loads(arguments))
+    ] * 2
+    assert redactor.capture(masked) == masked
+
+
+@pytest.mark.parametrize("api", [dialect.NAME for dialect in dialects.DIALECTS])
+def test_a_masked_stream_can_still_be_read(api):
+    dialect = dialects.named(api)
+    question = Message("user", (Text("Who?"),))
+    request = Request(model="anthropic.claude", messages=(question,), streamed=True, session_id="s")
+    call = ToolCall(call_id="call_1", name="send", arguments={"to": ADDRESS})
+    wire = dialect.write_reply(request, Reply(parts=(Text(f"It is {ADDRESS}."), call)))
+    url = dialect.DEFAULT_BASE_URL.format(region="r") + dialect.write_request(request).path
+
+    reply = read_reply(redactor.capture(capture(url, response_body=b"".join(wire.chunks))))
+
+    assert reply.text == f"It is {redactor.text(ADDRESS)}."
+    assert reply.tool_calls[0].arguments == {"to": redactor.text(ADDRESS)}
+
+
+words = st.sampled_from([ADDRESS, "森川", "123456", "\\u68ee\\u5ddd", '"', "\\", " ", "\n", "x"])
+
+
+@given(st.lists(words).map(" ".join) | st.text())
+def test_masking_twice_changes_nothing_more(text):
+    document = redactor.text(json.dumps({"text": text}))
+
+    assert json.loads(document) == {"text": redactor.text(text)}
+    assert redactor.text(document) == document
+
+
+@given(st.binary())
+def test_a_body_with_nothing_to_mask_keeps_its_bytes(body):
+    original = capture(request_body=body, response_body=b"data: " + body)
+
+    assert Redactor().capture(original) == original

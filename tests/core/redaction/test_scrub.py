@@ -1,0 +1,195 @@
+import base64
+import json
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from turntape.model import Capture, Origin
+from turntape.redaction import scrub
+
+SECRET = "planted0secret0value0123"
+
+
+def capture(request=None, response=None, url="https://host.test/v1/messages", **fields):
+    bodies = [
+        body if isinstance(body, bytes | None) else json.dumps(body, indent=1).encode()
+        for body in (request, response)
+    ]
+    return Capture(
+        kind="proxy",
+        origin=Origin("proxy", 0),
+        url=url,
+        request_body=bodies[0],
+        response_body=bodies[1],
+        **fields,
+    )
+
+
+def holds(scrubbed, secret=SECRET):
+    return secret.encode() in msgspec.msgpack.encode(scrubbed)
+
+
+def test_the_headers_that_analysis_needs_are_kept():
+    names = """content-type date user-agent x-request-id request-id x-amzn-requestid opc-request-id
+        apim-request-id retry-after retry-after-ms x-amz-retry-after x-should-retry
+        x-ratelimit-remaining-tokens anthropic-ratelimit-input-tokens-reset ratelimit-limit
+        x-stainless-retry-count amz-sdk-invocation-id amz-sdk-request opc-retry-token
+        x-amzn-errortype x-amzn-bedrock-input-token-count x-amzn-bedrock-invocation-latency
+        x-amzn-bedrock-cache-read-input-token-count x-amzn-bedrock-request-metadata
+        mcp-session-id mcp-name x-turntape-conversation"""
+    headers = dict.fromkeys(names.split(), "a-value-of-some-length")
+
+    scrubbed = scrub(capture(request_headers=headers, response_headers=headers))
+
+    assert scrubbed.request_headers == scrubbed.response_headers == headers
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Authorization", "proxy-authorization", "x-api-key", "api-key", "x-goog-api-key"),
+        *("cookie", "set-cookie", "x-amz-security-token", "opc-obo-token", "mcp-param-region"),
+        *("location", "x-turntape-password", "x-never-heard-of"),
+    ],
+)
+def test_any_other_header_is_dropped(name):
+    headers = {name: SECRET}
+
+    assert not holds(scrub(capture(request_headers=headers, response_headers=headers)))
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://me:pass@host.test/a%3Ab", "https://host.test/a%3Ab"),
+        ("https://host.test/m?key=abc&alt=sse", "https://host.test/m?alt=sse"),
+        ("https://host.test/m?API-Key=abc", "https://host.test/m"),
+        ("https://host.test/m?apiKey=a&exaApiKey=b&accessToken=c", "https://host.test/m"),
+        ("https://host.test/m?X-Amz-Credential=a&X-Amz-Signature=b", "https://host.test/m"),
+        (f"https://host.test/m?code={SECRET}&code=JP", "https://host.test/m?code=JP"),
+        ("https://host.test/m?x=sk-a1234567890123456789012", "https://host.test/m"),
+        ("https://host.test/m?page_token=2&keyword=%E6%A3%AE&to=a@b.test", None),
+    ],
+)
+def test_a_url_loses_its_credentials_and_nothing_else(url, expected):
+    assert scrub(capture(url=url)).url == (expected or url)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"mcp_servers": [{"name": "crm", "authorization_token": "hush"}]},
+        {"mcp_servers": [{"url": "https://crm.test/mcp?api_key=hush"}]},
+        {"tools": [{"type": "mcp", "authorization": "hush"}]},
+        {"tools": [{"type": "mcp", "headers": {"X-Anything": "hush"}}]},
+        {"tools": [{"mcpServers": [{"streamableHttpTransport": {"headers": {"a": "hush"}}}]}]},
+        {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": "hush"}}}]},
+        {"dataSources": [{"parameters": {"endpoint": "e", "key": "hush", "embeddingKey": "hush"}}]},
+        {"api_key": "hush", "aws_secret_access_key": "hush", "extra_headers": {"a": "hush"}},
+    ],
+)
+def test_a_credential_field_of_a_request_is_removed(fields):
+    messages = [{"role": "user", "content": "Hello"}]
+
+    scrubbed = scrub(capture({"messages": messages, **fields}))
+
+    assert not holds(scrubbed, "hush")
+    assert json.loads(scrubbed.request_body).keys() == {"messages", *fields}
+    assert json.loads(scrubbed.request_body)["messages"] == messages
+
+
+def test_a_request_that_was_cut_short_still_loses_its_credentials():
+    assert not holds(
+        scrub(capture(b'{"mcp_servers": [{"authorization_token": "hush", "na')), "hush"
+    )
+
+
+def test_what_was_said_and_what_a_schema_describes_keep_their_bytes():
+    schema = {"properties": {"api_key": {"type": "string"}, "headers": {"description": "Sent on"}}}
+    call = {"type": "tool_use", "name": "login", "input": {"password": "open sesame"}}
+    original = capture(
+        {
+            "max_tokens": 5,
+            "tools": [{"name": "login", "input_schema": schema}],
+            "messages": [{"role": "assistant", "content": [call]}],
+        },
+        {"content": [call], "usage": {"input_tokens": 3}},
+        status=200,
+    )
+
+    assert scrub(original) == original
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"authorization": "Bearer short-key"},
+        {"x-api-key": "short-key"},
+        {"cookie": "theme=dark; session=short-key"},
+        {"authorization": "AWS4-HMAC-SHA256 Credential=short-key/2026/us-east-1, Signature=1"},
+        {"authorization": "Basic " + base64.b64encode(b"me:short-key").decode()},
+    ],
+)
+def test_a_key_that_an_error_quotes_is_removed(headers):
+    error = {"error": {"message": "Incorrect API key provided: short-key."}}
+
+    scrubbed = scrub(capture(None, error, status=401, request_headers=headers))
+
+    assert b"Incorrect API key provided: [removed]." in scrubbed.response_body
+
+
+def test_a_key_in_an_error_is_removed_when_the_recording_has_no_headers():
+    assert not holds(scrub(capture(None, {"message": f"Bad: sk-{SECRET}"}, status=401)))
+
+
+def test_a_token_that_a_stream_echoes_is_removed():
+    tools = {"tools": [{"type": "mcp", "authorization": SECRET}]}
+    stream = f"data: {json.dumps({'response': tools})}\r\n\r\ndata: [DONE]\r\n\r\n".encode()
+
+    scrubbed = scrub(capture(tools, stream, status=200))
+
+    assert scrubbed.response_body == stream.replace(SECRET.encode(), b"[removed]")
+
+
+@pytest.mark.parametrize("stand_in", ["ollama", "not-needed", "lm-studio", "anthropic"])
+def test_a_stand_in_key_is_not_cut_out_of_the_text(stand_in):
+    text = {"content": f"Set the key to {stand_in}."}
+    original = capture(text, text, status=200, request_headers={"x-api-key": stand_in})
+
+    assert scrub(original).response_body == original.response_body
+
+
+@pytest.mark.parametrize(
+    "request_body",
+    [b"code=hush&grant_type=authorization_code", {"grant_type": "password", "x": "hush"}],
+)
+def test_an_oauth_exchange_with_a_tool_host_keeps_no_body(request_body):
+    scrubbed = scrub(capture(request_body, {"anything": "hush"}, status=200, is_tool=True))
+
+    assert not holds(scrubbed, "hush")
+    assert "OAuth" in scrubbed.missing
+
+
+def test_a_login_to_a_tool_loses_its_password_and_token():
+    scrubbed = scrub(
+        capture(b"user=ada&password=hush", {"data": {"accessToken": "hush"}}, is_tool=True)
+    )
+
+    assert scrubbed.request_body == b"user=ada"
+    assert not holds(scrubbed, "hush")
+
+
+names = st.sampled_from(["api_key", "headers", "url", "messages", "key", "endpoint", "x"])
+values = st.recursive(
+    st.sampled_from([SECRET, f"https://a:{SECRET}@b.test", "", 1, None]) | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
+)
+
+
+@given(values | st.binary(), values | st.binary(), st.text(), st.sampled_from([200, 401]))
+def test_scrubbing_twice_changes_nothing_more(request, response, query, status):
+    once = scrub(capture(request, response, url=f"https://host.test/?{query}", status=status))
+
+    assert scrub(once) == once
