@@ -1,1 +1,9 @@
-"""The proxy. `embedded`, `trust`, `environment` and `child` know nothing of recording."""
+"""The proxy behind `record`.
+
+`embedded`, `trust`, `environment` and `child` know nothing of recording, and serve replay too.
+A recorded call goes from `tee` through `handoff` to the `writer`, which is a process of its own.
+"""
+
+from turntape_recorder.proxy.state import status
+
+__all__ = ["status"]

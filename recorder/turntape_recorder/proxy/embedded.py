@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,9 @@ _HINTS = {
     errno.EADDRINUSE: "is in use. Stop the program that has it, or choose another with --port",
     errno.EACCES: "needs privileges. Choose one above 1023 with --port",
 }
+
+# The terminal belongs to the user's program, and mitmproxy's log can quote a request.
+logging.getLogger("mitmproxy").addHandler(logging.NullHandler())
 
 
 class Proxy(msgspec.Struct, frozen=True):
@@ -115,6 +119,8 @@ def _run(
     addons: Sequence[object], options: dict[str, object], started: Future[tuple[Master, list[int]]]
 ) -> None:
     async def serve() -> None:
+        # While it runs, mitmproxy has its own handler. After that, only cancelled tasks are left.
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
         # Every hook visits every addon, so load only the four that a proxy cannot do without.
         master = Master(Options())
         server = Proxyserver()

@@ -7,9 +7,9 @@ from turntape_recorder.proxy.trust import CA_VARIABLES
 OWN_PROXY_VARIABLE = "TURNTAPE_PROXY"
 
 
-def proxy_variables(proxy: Proxy, url: str | None = None) -> dict[str, str]:
-    """What to lay over the environment. `url` is the proxy's, where it needs a password."""
-    url = url or proxy.url
+def proxy_variables(proxy: Proxy, password: str | None = None) -> dict[str, str]:
+    """What to lay over the environment."""
+    url = proxy.url.replace("//", f"//turntape:{password}@") if password else proxy.url
     # The usual NO_PROXY names localhost, and so would hide a local model server.
     routes = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ""}
     return {

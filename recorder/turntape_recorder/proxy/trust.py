@@ -13,6 +13,7 @@ import certifi
 from mitmproxy.certs import CertStore
 from mitmproxy.options import CONF_BASENAME, KEY_SIZE
 
+from turntape.atomic import replacing
 from turntape.errors import TurntapeError
 from turntape.home import home
 
@@ -92,7 +93,6 @@ def _bundle(texts: Iterable[bytes]) -> Path:
     content = _certificates(texts)
     path = ca_folder() / f"roots-{hashlib.sha256(content).hexdigest()[:12]}.pem"
     if not path.exists():
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(content)
-        draft.replace(path)
+        with replacing(path) as output:
+            output.write(content)
     return path

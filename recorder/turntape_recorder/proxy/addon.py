@@ -1,0 +1,66 @@
+"""Record from your own mitmproxy. Load a script that holds this line:
+
+from turntape_recorder.proxy.addon import addons
+"""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mitmproxy import ctx
+from mitmproxy.addonmanager import Loader
+from mitmproxy.exceptions import OptionsError
+
+from turntape.errors import TurntapeError
+from turntape.redaction import Redactor
+from turntape_recorder.proxy.handoff import Handoff
+from turntape_recorder.proxy.notices import once_each
+from turntape_recorder.proxy.selection import Selection
+from turntape_recorder.proxy.tee import Tee
+
+_log = logging.getLogger("turntape")
+
+
+class Turntape:
+    """The options are read when mitmproxy starts."""
+
+    def __init__(self) -> None:
+        self.addons: list[Tee] = []  # mitmproxy gives its events to these too.
+        self._handoff: Handoff | None = None
+
+    def load(self, loader: Loader) -> None:
+        store = os.environ.get("TURNTAPE_STORE") or ".turntape"
+        loader.add_option("turntape_store", str, store, "The store to record into.")
+        loader.add_option("turntape_tool_host", Sequence[str], [], "Record this host as a tool.")
+        loader.add_option("turntape_tag", Sequence[str], [], "Label each call KEY=VALUE.")
+        loader.add_option("turntape_redact", bool, False, "Mask e-mail addresses and keys.")
+        loader.add_option("turntape_redact_pattern", Sequence[str], [], "Mask this pattern too.")
+
+    def configure(self, updated: set[str]) -> None:
+        try:
+            _read_options()
+        except TurntapeError as error:
+            raise OptionsError(str(error)) from None
+
+    def running(self) -> None:
+        selection, redactor = _read_options()
+        tell = once_each(_log.warning)
+        self._handoff = Handoff(Path(ctx.options.turntape_store).expanduser(), redactor, tell)
+        self._handoff.announce("your own mitmproxy")
+        self.addons.append(Tee(selection, ctx.options.turntape_tag, self._handoff.submit, tell))
+
+    def done(self) -> None:
+        if self._handoff:
+            self.addons.pop().done()
+            _log.info("turntape recorded %s.", self._handoff.close())
+            self._handoff = None
+
+
+def _read_options() -> tuple[Selection, Redactor | None]:
+    patterns = ctx.options.turntape_redact_pattern
+    redactor = Redactor(patterns) if patterns or ctx.options.turntape_redact else None
+    return Selection(ctx.options.turntape_tool_host), redactor
+
+
+addons = [Turntape()]

@@ -1,0 +1,87 @@
+"""Go out through the proxy that the user's programs would use without turntape."""
+
+import base64
+import os
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+from mitmproxy.http import HTTPFlow
+from mitmproxy.net import server_spec
+from mitmproxy.net.http.url import hostport
+
+from turntape.errors import TurntapeError
+from turntape_recorder.proxy.environment import OWN_PROXY_VARIABLE
+
+
+class Hop(msgspec.Struct, frozen=True):
+    spec: server_spec.ServerSpec
+    headers: dict[str, str]  # its credentials
+
+
+class CompanyProxy:
+    """Follows HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY as they were before `record`."""
+
+    def __init__(self) -> None:
+        self._hops = {scheme: _read_hop(f"{scheme}_proxy") for scheme in ("http", "https")}
+        self._direct = _variable("no_proxy").lower().replace(",", " ").split()
+
+    def hop_to(self, scheme: str, host: str, port: int) -> Hop | None:
+        hop = self._hops.get(scheme)
+        is_direct = hop is None or any(_covers(each, host.lower(), port) for each in self._direct)
+        return None if is_direct else hop
+
+    def requestheaders(self, flow: HTTPFlow) -> None:
+        request = flow.request
+        hop = self.hop_to(request.scheme, request.host, request.port)
+        if hop is None or flow.response:
+            return
+        if request.scheme == hop.spec[0] == "http":
+            # Company proxies refuse to tunnel plain HTTP. They want the whole URL as the target.
+            request.authority = hostport(request.scheme, request.host, request.port)
+            request.data.host, request.data.port = hop.spec[1]
+            request.headers.update(hop.headers)
+        elif flow.server_conn.via != hop.spec:
+            flow.server_conn.via = hop.spec
+
+    def http_connect_upstream(self, flow: HTTPFlow) -> None:
+        for hop in self._hops.values():
+            if hop and hop.spec[1] == flow.server_conn.address:
+                flow.request.headers.update(hop.headers)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.upper(), "")
+
+
+def _read_hop(name: str) -> Hop | None:
+    name = name if _variable(name) else "all_proxy"
+    url = _variable(name).strip()
+    if not url:
+        return None
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        spec = server_spec.parse(address, "http")
+    except ValueError:
+        spec = None
+    if spec is None or spec[0] not in ("http", "https"):
+        raise TurntapeError(
+            f"{name.upper()} names no HTTP proxy, and turntape can go through no other kind. "
+            "Set it to http://[USER:PASSWORD@]HOST:PORT, or unset it."
+        )
+    if address == os.environ.get(OWN_PROXY_VARIABLE):
+        return None
+    if parts.username is None:
+        return Hop(spec, {})
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
+    return Hop(spec, {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"})
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """Whether one entry of NO_PROXY names this host."""
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry.strip("[]"), strict=False)
+    domain = entry.removesuffix(f":{port}").lstrip("*.")
+    return entry == "*" or host == domain or host.endswith(f".{domain}")

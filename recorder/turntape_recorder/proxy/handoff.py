@@ -1,0 +1,106 @@
+"""The proxy's end of the writer. Nothing here makes the proxy wait."""
+
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import IO
+
+import msgspec
+
+from turntape.bounds import MIB
+from turntape.model import Capture
+from turntape.redaction import Redactor
+from turntape_recorder.proxy.notices import Tell
+from turntape_recorder.proxy.protocol import (
+    Listening,
+    Notice,
+    Seen,
+    Start,
+    Tally,
+    framed,
+    read_messages,
+)
+
+_MOST_WAITING_BYTES = 256 * MIB
+
+
+class Handoff:
+    """A thread would share the proxy's interpreter lock, so the writer is a process."""
+
+    def __init__(self, store_path: Path, redactor: Redactor | None, tell: Tell) -> None:
+        self._tell = tell
+        self._waiting: SimpleQueue[bytes | None] = SimpleQueue()
+        self._queued_bytes = self._sent_bytes = 0  # Each has one thread that adds to it.
+        self._submitted = self._dropped = 0
+        self._tally = Tally()
+        self._is_ready = threading.Event()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.writer"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # It outlives Ctrl-C, and ends when it has stored everything.
+        )
+        self._threads = (
+            threading.Thread(target=self._send, args=(self._process.stdin,), daemon=True),
+            threading.Thread(target=self._listen, args=(self._process.stdout,), daemon=True),
+        )
+        for thread in self._threads:
+            thread.start()
+        patterns = redactor.patterns if redactor else None
+        self._queue(framed(Start(os.fsencode(store_path.absolute()), patterns)))
+
+    def announce(self, address: str) -> None:
+        """Wait until the writer has opened the store, and let a viewer find the proxy."""
+        self._queue(framed(Listening(address)))
+        self._is_ready.wait()
+
+    def submit(self, capture: Capture) -> None:
+        self._submitted += 1
+        if self._queued_bytes - self._sent_bytes < _MOST_WAITING_BYTES:
+            self._queue(framed(Seen(capture)))
+            return
+        self._dropped += 1
+        self._tell("The disk cannot keep up. Traffic flows, but some calls are not recorded.")
+
+    def close(self) -> Tally:
+        """Wait until everything is written."""
+        self._waiting.put(None)
+        for thread in self._threads:
+            thread.join()
+        tally = self._tally
+        if self._process.wait() == 0:
+            return msgspec.structs.replace(tally, lost=tally.lost + self._dropped)
+        kept = tally.round_trips + tally.tool_exchanges + tally.set_aside
+        return msgspec.structs.replace(tally, lost=self._submitted - kept)
+
+    def _queue(self, frame: bytes) -> None:
+        self._queued_bytes += len(frame)
+        self._waiting.put(frame)
+
+    def _send(self, pipe: IO[bytes]) -> None:
+        for frame in iter(self._waiting.get, None):
+            with suppress(OSError):  # `_listen` tells of a writer that has gone.
+                pipe.write(frame)
+                pipe.flush()
+            self._sent_bytes += len(frame)
+        with suppress(OSError):
+            pipe.close()
+
+    def _listen(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            for message in read_messages(pipe):
+                if isinstance(message, Notice):
+                    self._tell(message.message)
+                elif isinstance(message, Tally):
+                    self._tally = message
+                    self._is_ready.set()
+        if status := self._process.wait():
+            self._tell(
+                f"The process that writes the store ended with status {status}. Traffic flows, "
+                "but is no longer recorded. Start the recording again."
+            )
+        self._is_ready.set()

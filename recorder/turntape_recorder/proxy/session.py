@@ -1,0 +1,114 @@
+"""One run of `record`: the addons, the proxy and the writer, put together."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from turntape.display import plural
+from turntape.errors import TurntapeError
+from turntape.redaction import Redactor
+from turntape_recorder.proxy import trust
+from turntape_recorder.proxy.company import CompanyProxy
+from turntape_recorder.proxy.embedded import LOOPBACK, running_proxy
+from turntape_recorder.proxy.environment import proxy_variables
+from turntape_recorder.proxy.forwarding import Forwarding
+from turntape_recorder.proxy.gate import Gate
+from turntape_recorder.proxy.handoff import Handoff
+from turntape_recorder.proxy.hosts import is_loopback
+from turntape_recorder.proxy.interception import Interception
+from turntape_recorder.proxy.notices import Tell, once_each
+from turntape_recorder.proxy.protocol import Tally
+from turntape_recorder.proxy.selection import Selection
+from turntape_recorder.proxy.tee import Tee
+from turntape_recorder.proxy.upstream import BASE_URL_VARIABLE, Upstream
+
+_LAST_CALLS_S = 0.5  # The end of a reply can reach the client before the proxy has dealt with it.
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    store_path: Path
+    host: str = LOOPBACK
+    port: int = 0
+    password: str | None = None
+    upstream: str | None = None
+    upstream_cas: tuple[Path, ...] = ()
+    tool_hosts: tuple[str, ...] = ()
+    skip_hosts: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    redactor: Redactor | None = None
+
+
+class Session(msgspec.Struct):
+    url: str
+    variables: dict[str, str]  # They lead a program to the proxy.
+    # Known once the session has ended:
+    tally: Tally = msgspec.field(default_factory=Tally)
+    why_empty: str = ""
+
+
+@contextmanager
+def recording(settings: Settings, tell: Tell) -> Iterator[Session]:
+    """Record until the block ends. By then every call is in the store."""
+    if not (settings.password or is_loopback(settings.host)):
+        raise TurntapeError(
+            f"Anyone who can reach {settings.host} could use the proxy. "
+            "Give it a password in TURNTAPE_PROXY_PASSWORD, or leave out --listen."
+        )
+    tell = once_each(tell)
+    gate = Gate(settings.password) if settings.password else None
+    upstream = Upstream(settings.upstream, tell) if settings.upstream else None
+    selection = Selection(settings.tool_hosts, fronts_one_server=upstream is not None)
+    roots = trust.upstream_roots(settings.upstream_cas)
+    company = CompanyProxy()
+    interception = Interception(settings.skip_hosts, roots, company, tell)
+    handoff = Handoff(settings.store_path, settings.redactor, tell)
+    tee = Tee(selection, settings.tags, handoff.submit, tell)
+    # In this order: admit, complete the URL, copy, and only then readdress.
+    addons = [gate, upstream, tee, Forwarding(tee, tell), company, interception]
+    try:
+        with running_proxy(
+            [addon for addon in addons if addon],
+            host=settings.host,
+            port=settings.port,
+            reverse_to=upstream.origin if upstream else None,
+            upstream_roots=roots,
+        ) as proxy:
+            handoff.announce(f"{proxy.url} for {upstream.origin}" if upstream else proxy.url)
+            if upstream:
+                variables = upstream.variables(proxy.url)
+            else:
+                variables = proxy_variables(proxy, settings.password)
+            session = Session(proxy.url, variables)
+            yield session
+            _wait_for_last_calls(tee)
+    finally:
+        tally = handoff.close()
+    session.tally = tally
+    session.why_empty = _why_empty(tee.requests_seen, len(interception.unread), bool(upstream))
+
+
+def _wait_for_last_calls(tee: Tee) -> None:
+    deadline = time.monotonic() + _LAST_CALLS_S
+    while not tee.is_idle() and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def _why_empty(requests: int, unread_hosts: int, has_upstream: bool) -> str:
+    if unread_hosts:
+        return f"{plural(unread_hosts, 'host')} passed unread, for the reason given above."
+    if requests:
+        return (
+            f"{plural(requests, 'request')} passed, but no model or MCP call. "
+            "To record an HTTP tool, name it with --tool-host HOST."
+        )
+    if has_upstream:
+        return (
+            f"No request reached the proxy. Give the client ${BASE_URL_VARIABLE} as its base URL."
+        )
+    return (
+        "No request reached the proxy. Some clients ignore HTTPS_PROXY (Node before 24, aiohttp, "
+        "Java) or skip it for localhost (Go). For those, use --upstream URL."
+    )

@@ -1,0 +1,202 @@
+"""The process that stores what the proxy saw. It ends when the proxy's pipe closes."""
+
+import os
+import signal
+import sqlite3
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from queue import Empty, Queue
+
+import msgspec
+
+from turntape.errors import TurntapeError
+from turntape.model import Capture
+from turntape.redaction import Redactor, scrub
+from turntape.store import Store
+from turntape_recorder.proxy import state
+from turntape_recorder.proxy.encodings import decompressed
+from turntape_recorder.proxy.protocol import (
+    Listening,
+    Message,
+    Notice,
+    Seen,
+    Start,
+    Tally,
+    framed,
+    read_messages,
+)
+from turntape_recorder.proxy.rescue import RescueFile
+
+_BATCH_MESSAGES = 128
+_GATHER_S = 0.1  # A commit costs more than a call, so let a few calls share one.
+_IDLE_S = 1.0
+_LINK_REST_FACTOR = 10  # Linking may take a tenth of the time: storing comes first.
+_STORE_FAULTS = (OSError, sqlite3.Error, TurntapeError)
+
+
+class Writer:
+    """Takes captures to the store or, failing that, to a file that can be imported later."""
+
+    def __init__(self, start: Start) -> None:
+        self.store_path = Path(os.fsdecode(start.store_path))
+        self.tally = Tally()
+        self._redactor = None if start.patterns is None else Redactor(start.patterns)
+        self._rescue = RescueFile()
+        self._opened = ExitStack()
+        self._store: Store | None = None
+        self._is_linked = True
+        self._next_link = 0.0
+
+    def open(self) -> None:
+        try:
+            self._open_store()
+        except _STORE_FAULTS as error:
+            self._tell_store_fault(error)
+
+    def write(self, seen: list[Capture]) -> None:
+        if seen:
+            self._add([self._made_safe(capture) for capture in seen])
+
+    def link(self, *, now: bool = False) -> None:
+        began = time.monotonic()
+        if self._is_linked or not (now or began >= self._next_link):
+            return
+        try:
+            self._open_store().link()
+            self._is_linked = True
+        except Exception as error:
+            _tell(f"Linking failed: {_reason(error)}. The calls are stored; run turntape reindex.")
+        self._next_link = began + (time.monotonic() - began) * _LINK_REST_FACTOR
+
+    def close(self) -> None:
+        self.link(now=True)
+        with suppress(*_STORE_FAULTS):
+            self._opened.close()
+
+    def _open_store(self) -> Store:
+        if self._store is None:
+            self._store = self._opened.enter_context(Store.open(self.store_path, create=True))
+        return self._store
+
+    def _made_safe(self, capture: Capture) -> Capture:
+        try:
+            return self._cleaned(decompressed(capture))
+        except Exception as error:  # What cannot be cleaned must not be written.
+            _tell(f"A call is stored without its bodies: {_reason(error)}.")
+            reason = f"The proxy could not check the bodies for secrets: {_reason(error)}."
+            return self._cleaned(
+                msgspec.structs.replace(
+                    capture, request_body=None, response_body=None, missing=reason
+                )
+            )
+
+    def _cleaned(self, capture: Capture) -> Capture:
+        return self._redactor.capture(scrub(capture)) if self._redactor else scrub(capture)
+
+    def _add(self, captures: list[Capture]) -> None:
+        try:
+            added = self._open_store().add(captures, link=False)
+        except Exception as error:
+            if len(captures) == 1 or isinstance(error, _STORE_FAULTS):
+                self._set_aside(captures, error)
+            else:  # One call that cannot be parsed must not take the others with it.
+                for capture in captures:
+                    self._add([capture])
+        else:
+            self._is_linked = False
+            self.tally.round_trips += added.round_trips
+            self.tally.tool_exchanges += added.tool_exchanges
+
+    def _set_aside(self, captures: list[Capture], cause: Exception) -> None:
+        self._tell_store_fault(cause)
+        try:
+            path = self._rescue.append(captures)
+        except OSError as error:
+            self.tally.lost += len(captures)
+            _tell(f"Calls cannot be kept elsewhere either: {_reason(error)}. Free some disk space.")
+        else:
+            self.tally.set_aside += len(captures)
+            _tell(f"What the store does not take is kept. Add it later: turntape import {path}")
+
+    def _tell_store_fault(self, error: Exception) -> None:
+        _tell(f"Cannot write to the store {self.store_path}: {_reason(error)}. Traffic flows.")
+
+
+def main() -> None:
+    # A supervisor may signal every process at once. The proxy closes the pipe when it is done.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    messages = read_messages(sys.stdin.buffer)
+    if not isinstance(start := next(messages, None), Start):
+        return
+    inbox: Queue[Message | None] = Queue(_BATCH_MESSAGES)
+
+    def receive() -> None:
+        try:
+            for message in messages:
+                inbox.put(message)
+        finally:
+            inbox.put(None)
+
+    threading.Thread(target=receive, daemon=True).start()
+    writer = Writer(start)
+    try:
+        _serve(writer, inbox)
+        writer.close()
+    finally:
+        state.announce(writer.store_path, None)
+
+
+def _serve(writer: Writer, inbox: Queue[Message | None]) -> None:
+    address = None
+    batch: list[Message | None] = []
+    while None not in batch[-1:]:
+        batch = _next_batch(inbox)
+        for message in batch:
+            if isinstance(message, Listening):
+                address = message.address
+                writer.open()
+        writer.write([message.capture for message in batch if isinstance(message, Seen)])
+        writer.link()
+        if address:
+            state.announce(writer.store_path, _state(address, writer.tally))
+            _report(writer.tally)
+
+
+def _next_batch(inbox: Queue[Message | None]) -> list[Message | None]:
+    try:
+        first = inbox.get(timeout=_IDLE_S)
+    except Empty:
+        return []
+    if isinstance(first, Seen) and inbox.qsize() < _BATCH_MESSAGES // 2:
+        time.sleep(_GATHER_S)
+    return [first, *(inbox.get() for _ in range(inbox.qsize()))]
+
+
+def _state(address: str, tally: Tally) -> str:
+    unstored = tally.set_aside + tally.lost
+    fault = f", and {unstored:,} that the store did not take" if unstored else ""
+    return f"Recording at {address}: {tally} so far{fault}."
+
+
+def _reason(error: Exception) -> str:
+    """The text of an unexpected error could quote a body."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error).rstrip(".") if isinstance(error, _STORE_FAULTS) else type(error).__name__
+
+
+def _tell(message: str) -> None:
+    _report(Notice(message.encode(errors="replace").decode()))
+
+
+def _report(message: Notice | Tally) -> None:
+    with suppress(OSError):  # A proxy that was killed hears nothing, but its calls still count.
+        os.write(sys.stdout.fileno(), framed(message))
+
+
+if __name__ == "__main__":
+    main()

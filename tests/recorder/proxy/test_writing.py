@@ -1,0 +1,108 @@
+"""What reaches the disk, and what happens when it cannot."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.cli import turntape_json
+from tests.support.model_server import ModelServer
+from tests.support.recording import chat, recorded, stored_trips, wait_for
+from tests.support.server import Response, Server, closed_port
+from turntape.redaction import Redactor
+from turntape.store import Store
+from turntape_recorder.proxy import status
+
+PATH = "/v1/chat/completions"
+
+
+def test_redaction_comes_before_the_store_and_not_before_the_wire(tmp_path):
+    redactor = Redactor(["森川"])
+    with ModelServer(["Write to ada@example.com today."]) as model:
+        with recorded(tmp_path, redactor=redactor) as proxy:
+            answer = httpx.post(model.url + PATH, json=chat("森川?", stream=True))
+
+        [trip] = proxy.trips()
+        assert model.requests[0].messages[0].text == "森川?"
+    assert "ada@" in answer.text
+    assert trip.request.messages[0].text == redactor.text("森川?") != "森川?"
+    assert trip.reply.text == redactor.text("Write to ada@example.com today.")
+
+
+def test_a_body_that_cannot_be_parsed_is_kept(tmp_path):
+    with Server(lambda _: Response(b"<html>")) as model, recorded(tmp_path) as proxy:
+        httpx.post(model.url + PATH, content=b'{"messages": [\xff')
+
+    with Store.open(tmp_path) as store:
+        assert store.captures(proxy.trips()[0].id)[0].request_body == b'{"messages": [\xff'
+
+
+def test_traffic_flows_while_the_store_is_locked(tmp_path):
+    with (
+        ModelServer() as model,
+        recorded(tmp_path) as proxy,
+        closing(sqlite3.connect(tmp_path / "store.db")) as other,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        for number in range(3):
+            httpx.post(model.url + PATH, json=chat(f"Question {number}")).raise_for_status()
+
+    assert len(proxy.trips()) == 3
+
+
+def test_calls_that_the_store_cannot_take_are_kept_for_a_later_import(tmp_path):
+    (tmp_path / "file").touch()
+    with ModelServer() as model, recorded(tmp_path / "file" / "store") as proxy:
+        for question in ("One?", "Two?"):
+            headers = {"authorization": "Bearer PLANTED"}
+            httpx.post(model.url + PATH, json=chat(question), headers=headers).raise_for_status()
+            kept = Path(proxy.told("turntape import").partition("turntape import ")[2])
+
+    assert "Not a directory" in proxy.told("Cannot write to the store")
+    assert proxy.session.tally.set_aside == 2
+    assert [row["text"] for row in turntape_json("trips", kept)] == ["Hello."] * 2
+    assert b"PLANTED" not in kept.read_bytes()
+
+
+def test_traffic_flows_and_the_user_is_told_when_the_writer_dies(tmp_path):
+    others = set(psutil.Process().children())
+    with ModelServer() as model, recorded(tmp_path) as proxy:
+        [writer] = set(psutil.Process().children()) - others
+        writer.kill()
+        proxy.told("no longer recorded")
+        httpx.post(model.url + PATH, json=chat()).raise_for_status()
+
+    assert proxy.session.tally.lost == 1
+
+
+def test_a_viewer_sees_the_address_and_state_only_while_recording(tmp_path):
+    with ModelServer() as model, recorded(tmp_path) as proxy:
+        httpx.post(model.url + PATH, json=chat())
+        state = f"Recording at {proxy.session.url}: 1 round trip so far."
+        wait_for(lambda: status(tmp_path) == status(tmp_path / "store.db") == state)
+        assert status(tmp_path / "another") is None
+
+    assert status(tmp_path) is None
+
+
+def test_the_addon_records_in_the_users_own_mitmproxy(tmp_path):
+    script, store_path, port = tmp_path / "record.py", tmp_path / "store", closed_port()
+    script.write_text("from turntape_recorder.proxy.addon import addons\n")
+    options = [f"confdir={tmp_path}", "turntape_tag=via=addon", "listen_host=127.0.0.1"]
+    command = [Path(sys.executable).with_name("mitmdump"), "-q", "-p", str(port), "-s", script]
+    with (
+        ModelServer() as model,
+        subprocess.Popen([*command, *(f"--set={each}" for each in options)]) as mitmdump,
+    ):
+        try:
+            wait_for(lambda: status(store_path))
+            httpx.post(model.url + PATH, json=chat(stream=True), proxy=f"http://127.0.0.1:{port}")
+        finally:
+            mitmdump.terminate()
+
+    [trip] = stored_trips(store_path)
+    assert (trip.reply.text, trip.tags) == ("Hello.", {"via": "addon"})
