@@ -10,7 +10,17 @@ from tests.support.composed_turns import call, composed
 from tests.support.edits import edited, with_inputs, with_request, with_trips
 from turntape import prices
 from turntape.analysis.growth import measure_growth
-from turntape.model import CachePoint, Failure, Media, Message, Text, ToolDefinition, Usage
+from turntape.model import (
+    CachePoint,
+    Failure,
+    Media,
+    Message,
+    Reply,
+    Text,
+    ToolDefinition,
+    Unknown,
+    Usage,
+)
 from turntape.tokens import Estimator
 
 RESULT = "one two three four five six seven eight " * 5
@@ -53,6 +63,17 @@ def test_a_count_far_above_the_text_goes_to_the_tools_and_not_to_the_question():
 
     assert growth.trips[0].split.new < 10
     assert growth.items[0].kind == "unseen"
+
+
+def test_what_a_server_side_tool_read_is_not_put_down_to_the_question():
+    search = ToolDefinition(name="web_search", built_in=True)
+    conversation = with_request(composed(("When was it?", "In May.")), 0, tools=(search,))
+    reply = Reply(parts=(Unknown({"type": "web_search_call"}), Text("In May.")))
+
+    growth = measure_growth(with_inputs(edited(conversation, 0, reply=reply), 19_000))
+
+    assert growth.trips[0].split.new < 10
+    assert (growth.items[0].kind, growth.trips[0].split.total) == ("unseen", 19_000)
 
 
 def test_a_picture_takes_what_the_text_does_not_explain():

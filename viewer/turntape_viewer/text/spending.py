@@ -19,7 +19,7 @@ KIND_NAMES: dict[ItemKind, str] = {
     "assistant": "reply",
     "call": "call",
     "result": "result",
-    "unseen": "tools",
+    "unseen": "unseen",
 }
 ITEM_HEADINGS = ("tokens", "sent", "total", "cost")
 

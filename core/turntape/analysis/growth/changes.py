@@ -42,6 +42,8 @@ def cache_break(prompt: Prompt, altered: str | None) -> CacheBreak | None:
         cause = f"it probably expired in a pause of {pause.total_seconds() / 60:,.0f} minutes"
     elif now.region != before.region or now.host != before.host:
         cause = "the call went to another endpoint"
+    elif prompt.request.settings.tool_choice != prompt.parent.request.settings.tool_choice:
+        cause = "the tool choice changed"
     elif prompt.request.settings != prompt.parent.request.settings:
         cause = "the prompt is unchanged, but the request's settings are not"
     else:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from turntape.analysis.growth.prompts import Link, Piece, Prompt, Prompts
-from turntape.analysis.growth.results import Item, ItemKind
+from turntape.analysis.growth.results import Item, ItemKind, Split
 from turntape.display import one_line
 from turntape.model import Text, ToolCall, ToolDefinition, ToolResult
 from turntape.phrases import part_line
@@ -18,13 +18,13 @@ _SAMPLE_CHARACTERS = 20_000
 def list_items(
     prompts: Prompts,
     rates: dict[Prompt, float | None],
-    tool_instructions: Piece | None,
+    unseen: dict[Prompt, Split],
     estimator: Estimator,
 ) -> list[Item]:
     """`rates` has the prompts that count, each with what one of its input tokens cost."""
-    sends = _sum_over_sends(prompts, dict.fromkeys(rates, 1), tool_instructions)
+    sends = _sum_over_sends(prompts, dict.fromkeys(rates, 1))
     priced = {prompt: rate for prompt, rate in rates.items() if rate is not None}
-    costs = _sum_over_sends(prompts, priced, tool_instructions)
+    costs = _sum_over_sends(prompts, priced)
     names = dict(_call_names(sends))
     items = [
         Item(
@@ -40,20 +40,45 @@ def list_items(
         for piece, count in sends.items()
         if piece.tokens
     ]
+    items += _unseen_item(
+        "the provider's tool prompt or own tools", rates, {p: unseen[p].tools for p in rates}
+    )
+    items += _unseen_item(
+        "what no recorded message holds",
+        rates,
+        {p: unseen[p].history + unseen[p].new for p in rates},
+    )
     return sorted(items, key=lambda item: -item.total_tokens)
 
 
-def _sum_over_sends(
-    prompts: Prompts, amounts: dict[Prompt, float], tool_instructions: Piece | None
-) -> dict[Piece, float]:
+def _unseen_item(
+    label: str, rates: dict[Prompt, float | None], tokens: dict[Prompt, int]
+) -> list[Item]:
+    """Its size varies from prompt to prompt, so the item has the mean."""
+    held = {prompt: count for prompt, count in tokens.items() if count > 0}
+    if not held:
+        return []
+    costs = [count * rate for prompt, count in held.items() if (rate := rates[prompt]) is not None]
+    return [
+        Item(
+            kind="unseen",
+            label=label,
+            source=None,
+            trip=next(iter(held)).trip,
+            tokens=round(sum(held.values()) / len(held)),
+            sends=len(held),
+            cost=sum(costs) if costs else None,
+        )
+    ]
+
+
+def _sum_over_sends(prompts: Prompts, amounts: dict[Prompt, float]) -> dict[Piece, float]:
     """For each piece, the sum of the amounts of the prompts that hold it."""
     through: defaultdict[Link | None, float] = defaultdict(float)
     totals: defaultdict[Piece, float] = defaultdict(float)
     for prompt, amount in amounts.items():
         for end in prompt.chains:
             through[end] += amount
-        if prompt.tools and tool_instructions:
-            totals[tool_instructions] += amount
     for link in reversed(prompts.links.values()):
         if link in through:
             through[link.previous] += through[link]
@@ -69,8 +94,6 @@ def _call_names(pieces: Iterable[Piece]) -> Iterator[tuple[str | None, str]]:
 
 def _kind(piece: Piece) -> ItemKind:
     match piece.source, piece.role:
-        case None, _:
-            return "unseen"
         case ToolDefinition(), _:
             return "tool"
         case ToolCall(), _:
@@ -86,8 +109,6 @@ def _kind(piece: Piece) -> ItemKind:
 
 def _label(piece: Piece, names: dict[str | None, str]) -> str:
     match piece.source:
-        case None:
-            return "(inferred) the provider's own tool prompt"
         case ToolDefinition(name=name):
             return one_line(name)
         case ToolResult() as result if called := result.name or names.get(result.call_id):

@@ -29,9 +29,9 @@ def measure_growth(
         prompts.by_trip[each.trip.id]: _input_rate(each.trip) if priced else None
         for turn in turns
         for each in turn.trips
-        if each.split and each.counts
+        if each.split and each.split.total and each.counts
     }
-    items = list_items(prompts, rates, sizer.tool_instructions, estimator)
+    items = list_items(prompts, rates, sizer.unseen, estimator)
     return Growth(turns=tuple(turns), items=tuple(items), estimator=estimator.name)
 
 
@@ -42,7 +42,7 @@ def _trip(trip: RoundTrip, prompt: Prompt | None, sizer: Sizer) -> TripGrowth:
     altered = change(prompt)
     return TripGrowth(
         trip=trip,
-        split=sizer.split(prompt),
+        split=sizer.splits[prompt],
         increase=_increase(before, trip.usage.input_tokens),
         change=altered,
         cache_break=cache_break(prompt, altered),

@@ -17,8 +17,8 @@ type Source = Part | ToolDefinition
 class Piece:
     """A tool definition, or one part of the system prompt or of a message."""
 
-    role: str  # a message's role, "tools", or "unseen" for what no request shows
-    source: Source | None
+    role: str  # a message's role, or "tools"
+    source: Source
     trip: RoundTrip
     tokens: int | None = None  # None: not sized yet
 

@@ -1,7 +1,8 @@
 """Give each piece a size, so that every prompt adds up to its reported count.
 
 A piece is sized once, in the first prompt that holds it. What a prompt's count grew by is shared
-among the pieces that it added, so an estimate only decides among those few.
+among the pieces that it added, so an estimate only decides among those few. What they cannot
+believably hold is "unseen": counted by the provider, but in no recorded request.
 """
 
 from collections.abc import Iterable
@@ -9,12 +10,12 @@ from itertools import takewhile
 
 from turntape.analysis.growth.prompts import Link, Piece, Prompt, server_keeps_history, walk
 from turntape.analysis.growth.results import Split, apportion
-from turntape.model import Media, ToolDefinition, ToolResult
+from turntape.model import Media, ToolDefinition, ToolResult, Unknown
 from turntape.tokens import Estimator
 
-# Providers add instructions of their own to a prompt that has tools: a few hundred tokens.
-_MOST_TOOL_INSTRUCTIONS = 700
-# Tokenizers differ, but not by more than this. A larger gap is not the new pieces' doing.
+# Some providers add a prompt of their own to a request with tools: 350 to 700 tokens, as recorded.
+_LONGEST_TOOL_PROMPT = 700
+# Tokenizers and their framing differ, but not by more than this.
 _MOST_DISAGREEMENT = 4
 _SLACK_TOKENS = 200
 
@@ -22,87 +23,116 @@ _SLACK_TOKENS = 200
 class Sizer:
     def __init__(self, prompts: Iterable[Prompt], estimator: Estimator) -> None:
         self._estimator = estimator
-        self.tool_instructions: Piece | None = None
-        self._unexplained: dict[Prompt | None, int] = {}
+        self.splits: dict[Prompt, Split] = {}
+        self.unseen: dict[Prompt, Split] = {}  # part of each split
         # Reported prompts go first, so that a refused try does not fix its retry's sizes.
         for prompt in sorted(prompts, key=lambda each: each.trip.usage.input_tokens is None):
-            self._size(prompt)
+            inherited = self._inherited(prompt)
+            self._size_pieces(prompt, inherited)
+            self._settle(prompt, inherited)
 
-    def split(self, prompt: Prompt) -> Split:
-        sizes = self._sized_split(prompt)
+    def _inherited(self, prompt: Prompt) -> Split | None:
+        """What was unseen in the nearest sized ancestor. None: this is the first to be sized."""
+        ancestor = prompt.parent
+        while ancestor and ancestor not in self.unseen:
+            ancestor = ancestor.parent
+        if ancestor is None:
+            return None
+        unseen = self.unseen[ancestor]
+        return Split(tools=unseen.tools if prompt.tools else 0, history=unseen.history + unseen.new)
+
+    def _size_pieces(self, prompt: Prompt, inherited: Split | None) -> None:
+        unsized = [
+            list(takewhile(lambda it: it.tokens is None, walk(end))) for end in prompt.chains
+        ]
+        pieces = [link.piece for chain in unsized for link in reversed(chain)]
+        fresh = [piece for piece in pieces if piece.tokens is None]
+        sizes = {piece: self._estimate(piece) for piece in fresh}
         reported = prompt.trip.usage.input_tokens
-        if reported is None:
-            return sizes
-        # What no piece explains is history that the server keeps, or reasoning that it drops.
-        history = sizes.history + reported - sizes.total
-        if history >= 0 and (sizes.history or server_keeps_history(prompt.request)):
-            return Split(sizes.system, sizes.tools, history, sizes.new)
-        return Split(*apportion(reported, sizes.sizes if sizes.total else (0, 0, 0, 1)))
+        if reported and fresh and not _counts_more_than_its_prompt(prompt):
+            known = sum(piece.tokens or 0 for piece in pieces) + (inherited or Split()).total
+            for end, chain in zip(prompt.chains, unsized, strict=True):
+                known += _tokens(chain[-1].previous if chain else end)
+            _calibrate(prompt, fresh, sizes, reported - known)
+        for piece, tokens in sizes.items():
+            piece.tokens = tokens
+        for chain in unsized:
+            for link in reversed(chain):
+                link.tokens = _tokens(link.previous) + (link.piece.tokens or 0)
 
-    def _sized_split(self, prompt: Prompt) -> Split:
+    def _settle(self, prompt: Prompt, inherited: Split | None) -> None:
         system, tools, messages = map(_tokens, prompt.chains)
         history = _tokens(prompt.ends[prompt.first_new])
-        return Split(system, tools + self._instructions(prompt), history, messages - history)
-
-    def _instructions(self, prompt: Prompt) -> int:
-        piece = self.tool_instructions
-        return (piece.tokens or 0) if piece and prompt.tools else 0
-
-    def _size(self, prompt: Prompt) -> None:
-        open_chains = [
-            list(takewhile(lambda link: link.tokens is None, walk(end)))[::-1]
-            for end in prompt.chains
-        ]
-        pieces = [link.piece for chain in open_chains for link in chain]
-        fresh = {piece: self._estimate(piece) for piece in pieces if piece.tokens is None}
+        seen, unseen = Split(system, tools, history, messages - history), inherited or Split()
         reported = prompt.trip.usage.input_tokens
-        if reported is not None and fresh:
-            known = self._instructions(prompt) + sum(piece.tokens or 0 for piece in pieces)
-            for end, chain in zip(prompt.chains, open_chains, strict=True):
-                known += _tokens(chain[0].previous if chain else end)
-            budget = reported - known - self._unexplained.get(prompt.parent, 0)
-            self._calibrate(prompt, fresh, budget, pieces)
-        for piece, tokens in fresh.items():
-            piece.tokens = tokens
-        for chain in open_chains:
-            for link in chain:
-                link.tokens = _tokens(link.previous) + (link.piece.tokens or 0)
-        if reported is not None:
-            self._unexplained[prompt] = reported - self._sized_split(prompt).total
-
-    def _calibrate(
-        self, prompt: Prompt, fresh: dict[Piece, int], budget: int, pieces: list[Piece]
-    ) -> None:
-        """Replace the estimates in `fresh` by shares of `budget`, where that is believable."""
-        estimate = sum(fresh.get(piece, 0) for piece in pieces)
-        media = [piece for piece in fresh if _holds_media(piece)]
-        if prompt.parent is None and server_keeps_history(prompt.request):
-            return
-        if media:  # Text can be estimated and pictures cannot, so they take what is left.
-            text = estimate - sum(fresh[piece] for piece in media)
-            if budget > text:
-                _share(fresh, media, budget - text)
-                return
-        if prompt.tools and self.tool_instructions is None:
-            extra = min(max(budget - round(estimate * 1.1), 0), _MOST_TOOL_INSTRUCTIONS)
-            self.tool_instructions = Piece("unseen", None, prompt.trip, extra)
-            budget -= extra
-        low = estimate / _MOST_DISAGREEMENT - _SLACK_TOKENS
-        high = estimate * _MOST_DISAGREEMENT + _SLACK_TOKENS
-        if budget <= 0 or (prompt.parent and not low <= budget <= high):
-            return
-        echo = [piece for piece in fresh if piece.role == "assistant"]
-        written = _reply_tokens(prompt, sum(fresh[piece] for piece in echo))
-        if echo and len(echo) < len(fresh) and written and written < budget:
-            _share(fresh, echo, written)
-            _share(fresh, [piece for piece in fresh if piece.role != "assistant"], budget - written)
+        total = max(seen.total + unseen.total, 0) if reported is None else reported
+        gap = total - seen.total - unseen.total
+        if gap >= 0:
+            unseen += _surplus(prompt, gap, is_first=inherited is None)
+        elif not _ran_tools(prompt.parent):  # The server dropped history, such as old reasoning.
+            unseen += Split(history=gap)
         else:
-            _share(fresh, list(fresh), budget)
+            unseen += Split(tools=gap)
+        if min((seen + unseen).sizes) < 0:
+            seen, unseen = Split(*apportion(total, seen.sizes)), Split()
+        self.splits[prompt], self.unseen[prompt] = seen + unseen, unseen
 
     def _estimate(self, piece: Piece) -> int:
         if isinstance(piece.source, ToolDefinition):
             return self._estimator.tool(piece.source)
-        return self._estimator.part(piece.source) if piece.source else 0
+        return self._estimator.part(piece.source)
+
+
+def _calibrate(prompt: Prompt, fresh: list[Piece], sizes: dict[Piece, int], budget: int) -> None:
+    """Replace the estimates in `sizes` by shares of `budget`, where that is believable."""
+    estimate = sum(sizes[piece] for piece in fresh)
+    media = [piece for piece in fresh if _holds_media(piece)]
+    text = estimate - sum(sizes[piece] for piece in media)
+    if media and budget > text:  # Text can be estimated and pictures cannot.
+        _share(sizes, media, budget - text)
+        return
+    if _brings_tools(prompt, fresh):
+        budget -= min(max(budget - round(estimate * 1.1), 0), _LONGEST_TOOL_PROMPT)
+    least = estimate / _MOST_DISAGREEMENT - _SLACK_TOKENS if prompt.parent else 0
+    if not max(least, 0) < budget <= estimate * _MOST_DISAGREEMENT + _SLACK_TOKENS:
+        return
+    echo = [piece for piece in fresh if piece.role == "assistant"]
+    others = [piece for piece in fresh if piece.role != "assistant"]
+    written = _reply_tokens(prompt, sum(sizes[piece] for piece in echo))
+    if echo and others and written and written < budget:
+        _share(sizes, echo, written)
+        _share(sizes, others, budget - written)
+    else:
+        _share(sizes, fresh, budget)
+
+
+def _surplus(prompt: Prompt, tokens: int, *, is_first: bool) -> Split:
+    """The segment that unseen tokens most likely belong to."""
+    if is_first and server_keeps_history(prompt.request):
+        return Split(history=tokens)
+    had_tools = not is_first and prompt.parent and prompt.parent.tools
+    if prompt.tools and (not had_tools or _ran_tools(prompt)):
+        return Split(tools=tokens)
+    return Split(new=tokens)
+
+
+def _brings_tools(prompt: Prompt, fresh: list[Piece]) -> bool:
+    had_tools = prompt.parent and prompt.parent.tools and prompt.parent.tools.tokens is not None
+    return not had_tools and any(piece.role == "tools" for piece in fresh)
+
+
+def _ran_tools(prompt: Prompt | None) -> bool:
+    """Whether the server ran a tool of its own, and so read its results and the prompt again."""
+    if prompt is None or prompt.trip.reply is None:
+        return False
+    return any(tool.built_in for tool in prompt.request.tools) and any(
+        isinstance(part, Unknown) for part in prompt.trip.reply.parts
+    )
+
+
+def _counts_more_than_its_prompt(prompt: Prompt) -> bool:
+    starts_unseen = prompt.parent is None and server_keeps_history(prompt.request)
+    return starts_unseen or _ran_tools(prompt) or _ran_tools(prompt.parent)
 
 
 def _tokens(link: Link | None) -> int:
