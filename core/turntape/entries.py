@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from turntape.bodies import Digest, Outline, cut, digest_of
+from turntape.bodies import Digest, Outline, cut
 from turntape.exchange import endpoint_of, read_exchange, settle
 from turntape.history import RequestReader
 from turntape.identity import Occurrences, call_id
@@ -22,7 +22,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     capture: Capture
     occurrence: int
     outline: Outline | None
-    pieces: dict[Digest, bytes]  # the frame too
+    pieces: dict[Digest, bytes]
     trip: RoundTrip | None = None  # None: tool traffic
     keys: Keys | None = None
 
@@ -51,7 +51,6 @@ class EntryReader:
         if capture.request_body is not None:
             history_field = endpoint.dialect.HISTORY_FIELD if endpoint else ""
             outline, pieces = cut(capture.request_body, history_field)
-            pieces[digest_of(outline.frame)] = outline.frame
         if endpoint:
             exchange = read_exchange(capture, endpoint, outline, pieces.__getitem__, self._requests)
             trip = settle("", [exchange])

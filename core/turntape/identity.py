@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from turntape.bodies import Outline, digest_of
+from turntape.exchange import request_id_of
 from turntape.jsonvalue import canonical, parse
 from turntape.linking.keys import Mark, mark
 from turntape.model import Capture, CaptureKind, RoundTrip
@@ -22,7 +24,7 @@ class Sighting(msgspec.Struct, frozen=True, array_like=True, order=True, gc=Fals
     occurrence: int
     request: Mark  # by meaning, so that two sources agree; 0 where the body is missing
     reply: Mark
-    exact: Mark  # equal only for the same capture read again
+    exact: bytes  # equal only for the same capture read again
 
 
 class Occurrences:
@@ -49,18 +51,18 @@ def call_id(capture: Capture, trip: RoundTrip, occurrence: int) -> str:
 
 
 def sighting_of(
-    capture: Capture, trip: RoundTrip, occurrence: int, request: Mark, digests: bytes | None
+    capture: Capture, trip: RoundTrip, occurrence: int, request: Mark, exact: bytes
 ) -> Sighting:
     reply = 0 if capture.response_body is None and not trip.error else _outcome_mark(trip)
-    exact = exact_digest(capture, occurrence, digests)
-    return Sighting(capture.kind, _seconds(capture), occurrence, request, reply, mark(exact))
+    return Sighting(capture.kind, _seconds(capture), occurrence, request, reply, exact[:8])
 
 
-def exact_digest(capture: Capture, occurrence: int, digests: bytes | None) -> bytes:
+def exact_digest(capture: Capture, occurrence: int, outline: Outline | None) -> bytes:
     """Of all that a capture saw, but not of where it was found."""
     facts = capture.kind, capture.url, _seconds(capture), occurrence, capture.status, capture.log
-    content = b"\0".join([canonical(facts), digests or b"", capture.response_body or b""])
-    return sha256(content).digest()[:16]
+    request = [outline.frame, *outline.digests] if outline else []
+    named = (request_id_of(capture) or "").encode()
+    return digest_of(b"\0".join([canonical(facts), named, *request, capture.response_body or b""]))
 
 
 def tell_apart(shared_id: str, sightings: Iterable[Sighting]) -> dict[str, set[Sighting]]:

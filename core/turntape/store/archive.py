@@ -1,83 +1,83 @@
-"""Captures as the store keeps them: compressed, with each piece of a request held once."""
+"""Captures as the store keeps them: each request as an outline, with its pieces held once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
+from itertools import batched
 
 import msgspec
-import zstandard
 from msgspec.structs import replace
 
-from turntape.bodies import DIGEST_SIZE, Digest, Outline, digest_of
+from turntape.bodies import DIGEST_SIZE, Digest, Outline
 from turntape.model import Capture
+from turntape.store.blocks import Blocks
 from turntape.store.database import Database
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Capture).decode
+_PARAMETERS_PER_QUERY = 500
 
 
-class Packed(msgspec.Struct, frozen=True):
-    """One row of `captures`."""
-
+class _Record(msgspec.Struct, array_like=True, gc=False):
+    rest: bytes  # the capture without its bodies, as JSON, which holds integers of any size
+    frame: bytes | None
+    digests: bytes
+    response_body: bytes | None
     occurrence: int
-    request: bytes | None  # the digest of the frame, then those of its pieces
-    data: bytes
 
 
-def digests_in(request: bytes | None) -> list[Digest]:
-    request = request or b""
-    return [request[start : start + DIGEST_SIZE] for start in range(0, len(request), DIGEST_SIZE)]
+class Kept(msgspec.Struct, frozen=True):
+    capture: Capture  # without its request body
+    outline: Outline | None
+    occurrence: int
+
+
+_encode_capture = msgspec.json.Encoder().encode
+_decode_capture = msgspec.json.Decoder(Capture).decode
+_encode_record = msgspec.msgpack.Encoder().encode
+_decode_record = msgspec.msgpack.Decoder(_Record).decode
+
+
+def record_of(capture: Capture, outline: Outline | None, occurrence: int) -> bytes:
+    rest = _encode_capture(replace(capture, request_body=None, response_body=None))
+    frame, digests = (outline.frame, b"".join(outline.digests)) if outline else (None, b"")
+    return _encode_record(_Record(rest, frame, digests, capture.response_body, occurrence))
 
 
 class Archive:
     def __init__(self, database: Database) -> None:
+        self.blocks = Blocks(database)
         self._database = database
-        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self._decompress = zstandard.ZstdDecompressor().decompress
 
-    def pack(self, capture: Capture, outline: Outline | None, occurrence: int) -> Packed:
-        """`data` is a line of JSON, then the response body."""
-        body = capture.response_body
-        rest = replace(capture, request_body=None, response_body=body and b"")
-        request = b"".join([digest_of(outline.frame), *outline.digests]) if outline else None
-        return Packed(occurrence, request, self._compress(_encode(rest) + b"\n" + (body or b"")))
-
-    def pack_new_pieces(self, pieces: Mapping[Digest, bytes]) -> list[tuple[Digest, bytes]]:
-        """The rows of `pieces` that the store lacks."""
-        held = self._database.sql.execute
-        return [
-            (digest, self._compress(piece))
-            for digest, piece in pieces.items()
-            if not held("SELECT 1 FROM pieces WHERE digest = ?", (digest,)).fetchone()
-        ]
+    def lacking(self, digests: Collection[Digest]) -> list[Digest]:
+        held: set[Digest] = set()
+        for some in batched(digests, _PARAMETERS_PER_QUERY):
+            query = f"SELECT digest FROM pieces WHERE digest IN (?{', ?' * (len(some) - 1)})"
+            held.update([digest for (digest,) in self._database.sql.execute(query, some)])
+        return [digest for digest in digests if digest not in held]
 
     def piece(self, digest: Digest) -> bytes:
-        query = "SELECT data FROM pieces WHERE digest = ?"
-        row = self._database.sql.execute(query, (digest,)).fetchone()
-        return self._unpacked(row and row[0])
+        return self._read("pieces WHERE digest = ?", digest)
 
-    def outline(self, request: bytes | None) -> Outline | None:
-        digests = digests_in(request)
-        return Outline(self.piece(digests[0]), digests[1:]) if digests else None
-
-    def without_request(self, data: bytes) -> Capture:
-        line, _, body = self._unpacked(data).partition(b"\n")
-        capture = _decode(line)
-        return replace(capture, response_body=body) if body else capture
-
-    def whole(self, request: bytes | None, data: bytes) -> Capture:
-        outline = self.outline(request)
-        body = outline.join(self.piece) if outline else None
-        return replace(self.without_request(data), request_body=body)
-
-    def rows_of(self, trip: int) -> Iterator[tuple[bytes | None, bytes]]:
-        """The `request` and `data` of each capture of a round trip."""
-        return self._database.sql.execute(
-            "SELECT request, data FROM sightings JOIN captures ON n = capture WHERE trip = ?"
-            " ORDER BY sighting",  # not by arrival
-            (trip,),
-        )
-
-    def _unpacked(self, data: bytes | None) -> bytes:
+    def kept(self, n: int) -> Kept:
         try:
-            return self._decompress(data or b"missing")
-        except (zstandard.ZstdError, MemoryError, TypeError):
+            record = _decode_record(self._read("captures WHERE n = ?", n))
+            capture = replace(_decode_capture(record.rest), response_body=record.response_body)
+        except msgspec.DecodeError:
             raise self._database.damaged() from None
+        starts = range(0, len(record.digests), DIGEST_SIZE)
+        digests = [record.digests[start : start + DIGEST_SIZE] for start in starts]
+        outline = None if record.frame is None else Outline(record.frame, digests)
+        return Kept(capture, outline, record.occurrence)
+
+    def whole(self, kept: Kept) -> Capture:
+        body = kept.outline.join(self.piece) if kept.outline else None
+        return replace(kept.capture, request_body=body)
+
+    def of_trip(self, trip: int) -> Iterator[Kept]:
+        """In an order that does not depend on which arrived first."""
+        query = "SELECT capture FROM sightings WHERE trip = ? ORDER BY sighting"
+        return (self.kept(n) for (n,) in self._database.sql.execute(query, (trip,)).fetchall())
+
+    def _read(self, source: str, key: object) -> bytes:
+        query = f"SELECT block, start, size FROM {source}"
+        place = self._database.sql.execute(query, (key,)).fetchone()
+        if place is None:
+            raise self._database.damaged()
+        return self.blocks.read(*place)

@@ -20,12 +20,11 @@ class Loader:
 
     def parsed(self, n: int, trip_id: str) -> RoundTrip:
         """Afresh from its captures, without links."""
-        exchanges = []
-        for request, data in self._archive.rows_of(n):
-            capture = self._archive.without_request(data)
-            if endpoint := endpoint_of(capture.method, capture.url):
-                outline, fetch = self._archive.outline(request), self._archive.piece
-                exchanges.append(read_exchange(capture, endpoint, outline, fetch, self._requests))
+        exchanges = [
+            read_exchange(kept.capture, endpoint, kept.outline, self._archive.piece, self._requests)
+            for kept in self._archive.of_trip(n)
+            if (endpoint := endpoint_of(kept.capture.method, kept.capture.url))
+        ]
         return settle(trip_id, exchanges)
 
     def round_trip(self, row: tuple[Any, ...]) -> RoundTrip:

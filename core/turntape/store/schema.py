@@ -3,13 +3,19 @@
 APPLICATION_ID = int.from_bytes(b"TTAP")
 
 _VERSION_1 = """
--- The truth. A capture holds all but its request body, which is a list of pieces.
-CREATE TABLE pieces (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+-- The truth. A capture's request body is a list of pieces, and both lie in compressed blocks.
+CREATE TABLE blocks (n INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL);
+CREATE TABLE pieces (
+    digest BLOB PRIMARY KEY,
+    block INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE captures (
     n INTEGER PRIMARY KEY,
-    occurrence INTEGER NOT NULL,
-    request BLOB,
-    data BLOB NOT NULL
+    block INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL
 );
 CREATE TABLE marks (name TEXT PRIMARY KEY, version TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE counters (revision INTEGER NOT NULL, removals INTEGER NOT NULL);
@@ -90,7 +96,7 @@ CREATE TABLE trees (
 CREATE INDEX trees_by_time ON trees (started, path, origin_index, id);
 CREATE TABLE tool_traffic (
     capture INTEGER PRIMARY KEY,
-    digest BLOB NOT NULL UNIQUE,
+    digest TEXT NOT NULL UNIQUE,
     started INTEGER,
     path TEXT NOT NULL,
     topic TEXT  -- for MCP housekeeping: the server and what was asked

@@ -25,13 +25,10 @@ class Search:
         self._rests: dict[bytes, bool] = {}
 
     def in_trip(self, n: int) -> bool:
-        for request, data in self._archive.rows_of(n):
-            outline = self._archive.outline(request)
-            if outline and self._in_request(outline):
-                return True
-            if self._in_reply(self._archive.without_request(data)):
-                return True
-        return False
+        return any(
+            (kept.outline and self._in_request(kept.outline)) or self._in_reply(kept.capture)
+            for kept in self._archive.of_trip(n)
+        )
 
     def in_capture(self, capture: Capture) -> bool:
         return self.in_body(capture.request_body or b"") or self._in_reply(capture)

@@ -129,8 +129,8 @@ class Store:
     def captures(self, trip_id: str) -> tuple[Capture, ...]:
         """Exactly as they were stored."""
         with self._database.reading():
-            rows = self._archive.rows_of(self._queries.trip(trip_id)[0])
-            return tuple(self._archive.whole(request, data) for request, data in rows)
+            kept = self._archive.of_trip(self._queries.trip(trip_id)[0])
+            return tuple(map(self._archive.whole, kept))
 
     def conversations(
         self, filters: Filters = NO_FILTERS, *, newest_first: bool = False, limit: int | None = None
@@ -162,7 +162,7 @@ class Store:
         """Gives how many round trips went. Those without a time stay."""
         with self._database.writing():
             trips, tool_captures = upkeep.rows_before(self._database, moment)
-            upkeep.remove(self._database, trips, tool_captures)
+            upkeep.remove(self._database, self._archive, trips, tool_captures)
         upkeep.free_space(self._database)
         return len(trips)
 
@@ -170,11 +170,17 @@ class Store:
         with self._database.writing():
             conversation = self.conversation(prefix)
             trips = [row[0] for row in self._queries.members(conversation.id)]
-            upkeep.remove(self._database, trips, self._tools.rows_of(conversation.tool_exchanges))
+            upkeep.remove(
+                self._database,
+                self._archive,
+                trips,
+                self._tools.rows_of(conversation.tool_exchanges),
+            )
         upkeep.free_space(self._database)
         return len(trips)
 
-    def reindex(self) -> Added:
+    def reindex(self) -> int:
+        """Gives how many round trips there are."""
         return upkeep.reindex(self._database, self._archive)
 
 

@@ -10,7 +10,6 @@ from turntape.store.search import Search
 from turntape.tool_matching import CLOCK_SLACK, LONGEST_TOOL_WAIT, match_calls, spellings
 from turntape.tool_traffic import read_tool_exchange
 
-_SELECT = "SELECT capture, request, data FROM tool_traffic JOIN captures ON n = capture"
 _IN_SAME_FILE = "started IS NULL AND path IN (SELECT value FROM json_each(:paths))"
 _DURING = f"topic IS NULL AND (started BETWEEN :start AND :end OR {_IN_SAME_FILE})"
 # The last time, before the conversation ended, that each server was asked each thing.
@@ -68,10 +67,10 @@ class ToolQueries:
         return [n for n, it in found.items() if (it.capture.origin, it.capture.started) in wanted]
 
     def _select(self, where: str, values: Mapping[str, object]) -> dict[int, ToolExchange]:
-        query = f"{_SELECT} WHERE {where} ORDER BY started, capture"
+        query = f"SELECT capture FROM tool_traffic WHERE {where} ORDER BY started, capture"
         return {
-            n: read_tool_exchange(self._archive.whole(request, data))
-            for n, request, data in self._database.sql.execute(query, values)
+            n: read_tool_exchange(self._archive.whole(self._archive.kept(n)))
+            for (n,) in self._database.sql.execute(query, values)
         }
 
 

@@ -1,6 +1,7 @@
 """A round trip's summary as a row of `trips`, and back."""
 
 import sqlite3
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -69,29 +70,19 @@ def _question(trip: RoundTrip) -> str:
     return ""
 
 
-class TripTable:
-    """Writes rows within one transaction."""
+def insert_trips(sql: sqlite3.Connection, trips: Sequence[tuple[int, str | None, TripRow]]) -> None:
+    """Each is given as its number, its shared id and its row."""
+    contexts = {each: _context(sql, each) for each in {row.context for *_, row in trips}}
+    rows = [(n, shared_id, contexts[row.context], *row.values) for n, shared_id, row in trips]
+    sql.executemany(_INSERT, rows)
+    sql.executemany("INSERT OR IGNORE INTO unlinked VALUES (?)", [row[:1] for row in rows])
 
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
-        self._contexts: dict[tuple[str | None, ...], int] = {}
 
-    def put(self, row: TripRow, *, n: int | None = None, shared_id: str | None = None) -> int:
-        values = n, shared_id, self._context(row.context), *row.values
-        n = self._sql.execute(_INSERT, values).lastrowid or 0
-        self._sql.execute("INSERT OR IGNORE INTO unlinked VALUES (?)", (n,))
-        return n
-
-    def _context(self, context: tuple[str | None, ...]) -> int:
-        if context not in self._contexts:
-            digest = digest_of(canonical(context))
-            self._sql.execute(
-                "INSERT OR IGNORE INTO contexts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (digest, *context),
-            )
-            query = "SELECT n FROM contexts WHERE digest = ?"
-            (self._contexts[context],) = self._sql.execute(query, (digest,)).fetchone()
-        return self._contexts[context]
+def _context(sql: sqlite3.Connection, context: tuple[str | None, ...]) -> int:
+    digest = digest_of(canonical(context))
+    insert = "INSERT OR IGNORE INTO contexts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+    sql.execute(insert, (digest, *context))
+    return int(sql.execute("SELECT n FROM contexts WHERE digest = ?", (digest,)).fetchone()[0])
 
 
 def summary_of(row: tuple[Any, ...]) -> TripSummary:

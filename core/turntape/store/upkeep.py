@@ -1,15 +1,19 @@
 """Remove recordings for good, and rebuild the index from the captures."""
 
+import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import batched, groupby
+from operator import itemgetter
 
 from turntape.entries import EntryReader
 from turntape.errors import TurntapeError
-from turntape.store.archive import Archive, digests_in
+from turntape.store.archive import Archive
+from turntape.store.blocks import Blocks
 from turntape.store.database import ANY_OF, Database, as_json_list, to_microseconds
+from turntape.store.indexing import index, item_of, unknown
 from turntape.store.relinking import forget_trips, relink
 from turntape.store.schema import INDEX_TABLES
-from turntape.store.writing import Added, Writer
 
 _CHUNK = 5000
 
@@ -23,11 +27,12 @@ def rows_before(database: Database, moment: datetime) -> tuple[list[int], list[i
     )
 
 
-def remove(database: Database, trips: Sequence[int], tool_captures: Sequence[int]) -> None:
+def remove(
+    database: Database, archive: Archive, trips: Sequence[int], tool_captures: Sequence[int]
+) -> None:
     """Within the caller's transaction, so that the rows are still those that it chose."""
     with database.writing() as sql:
-        for start in range(0, len(trips), _CHUNK):
-            chunk = trips[start : start + _CHUNK]
+        for chunk in batched(trips, _CHUNK):
             captures = f"SELECT capture FROM sightings WHERE trip {ANY_OF}"
             sql.execute(f"DELETE FROM captures WHERE n IN ({captures})", (as_json_list(chunk),))
             forget_trips(sql, chunk)
@@ -35,18 +40,37 @@ def remove(database: Database, trips: Sequence[int], tool_captures: Sequence[int
             sql.execute(
                 f"DELETE FROM {table} WHERE {column} {ANY_OF}", (as_json_list(tool_captures),)
             )
-        _drop_unused(database)
+        _drop_unused(sql, archive)
         relink(database)
 
 
-def _drop_unused(database: Database) -> None:
-    sql = database.sql
-    requests = sql.execute("SELECT request FROM captures")
-    used = {digest for (request,) in requests for digest in digests_in(request)}
+def _drop_unused(sql: sqlite3.Connection, archive: Archive) -> None:
+    outlines = (archive.kept(n).outline for (n,) in sql.execute("SELECT n FROM captures"))
+    used = {digest for outline in outlines if outline for digest in outline.digests}
     unused = [row for row in sql.execute("SELECT digest FROM pieces") if row[0] not in used]
     sql.executemany("DELETE FROM pieces WHERE digest = ?", unused)
     sql.execute("DELETE FROM contexts WHERE n NOT IN (SELECT context FROM trips)")
     sql.execute("UPDATE counters SET removals = removals + 1")
+    _repack(sql, archive.blocks)
+
+
+def _repack(sql: sqlite3.Connection, blocks: Blocks) -> None:
+    """Replace each block that holds text which no row points to any more."""
+    (last,) = sql.execute("SELECT max(n) FROM blocks").fetchone()
+    whole = []
+    for table, key in ("captures", "n"), ("pieces", "digest"):
+        rows = sql.execute(f"SELECT block, start, size, {key} FROM {table} ORDER BY block, start")
+        for block, group in groupby(rows.fetchall(), itemgetter(0)):
+            live = list(group)
+            if sum(row[2] for row in live) == blocks.size(block):
+                whole.append(block)
+                continue
+            places = blocks.write(blocks.pack([blocks.read(*row[:3]) for row in live]))
+            sql.executemany(
+                f"UPDATE {table} SET block = ?, start = ?, size = ? WHERE {key} = ?",
+                [(*place, row[3]) for place, row in zip(places, live, strict=True)],
+            )
+    sql.execute(f"DELETE FROM blocks WHERE n <= ? AND n NOT {ANY_OF}", (last, as_json_list(whole)))
 
 
 def free_space(database: Database) -> None:
@@ -61,18 +85,17 @@ def free_space(database: Database) -> None:
         )
 
 
-def reindex(database: Database, archive: Archive) -> Added:
+def reindex(database: Database, archive: Archive) -> int:
     """In one transaction, so that an interruption leaves the old index."""
-    reader, writer = EntryReader(), Writer(database, archive)
+    reader = EntryReader()
     with database.writing() as sql:
         for table in INDEX_TABLES:
             sql.execute(f"DELETE FROM {table}")
-        for (n,) in sql.execute("SELECT n FROM captures ORDER BY n").fetchall():
-            occurrence, request, data = sql.execute(
-                "DELETE FROM captures WHERE n = ? RETURNING occurrence, request, data", (n,)
-            ).fetchone()
-            writer.add(reader.entry(archive.whole(request, data), occurrence))
-        writer.flush()
-        _drop_unused(database)
+        for rows in batched(sql.execute("SELECT n FROM captures").fetchall(), _CHUNK):
+            captures = {}
+            for (n,) in rows:
+                kept = archive.kept(n)
+                captures[item_of(reader.entry(archive.whole(kept), kept.occurrence))] = n
+            index(sql, archive, {item: captures[item] for item in unknown(sql, captures)})
         relink(database)
-    return writer.added
+        return int(sql.execute("SELECT count(*) FROM trips").fetchone()[0])

@@ -83,7 +83,7 @@ def test_the_table_is_aligned_and_recorded_text_stays_text(stored):
         "ATTACH 'other.db' AS other",
         "VACUUM INTO 'other.db'",
         "PRAGMA user_version = 9",
-        "SELECT data FROM captures",
+        "SELECT data FROM blocks",
     ],
 )
 def test_only_the_public_tables_can_be_read_and_nothing_written(

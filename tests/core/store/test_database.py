@@ -56,7 +56,7 @@ def test_a_file_that_is_no_database_says_what_to_do(tmp_path):
         Store.open(tmp_path / "notes.txt")
 
 
-@pytest.mark.parametrize("damage", ["UPDATE pieces SET data = x'00ff'", "DELETE FROM pieces"])
+@pytest.mark.parametrize("damage", ["UPDATE blocks SET data = x'00ff'", "DELETE FROM pieces"])
 def test_a_damaged_body_is_reported_and_not_misread(store, damage):
     store.add(chat("a", 1))
     change(store.path, damage)

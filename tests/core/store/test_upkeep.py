@@ -2,6 +2,8 @@ import random
 import sqlite3
 from contextlib import closing
 
+from zstandard import decompress
+
 from tests.support.cli import turntape
 from tests.support.traffic import (
     assistant,
@@ -22,6 +24,11 @@ def on_disk(store):
     return b"".join(path.read_bytes() for path in store.path.parent.iterdir())
 
 
+def in_blocks(store):
+    with closing(sqlite3.connect(store.path)) as sql:
+        return b"".join(decompress(data) for (data,) in sql.execute("SELECT data FROM blocks"))
+
+
 def test_removing_a_conversation_takes_its_text_off_the_disk(store):
     bulk = random.Random(1).randbytes(300_000).hex()
     private = logged("p", [user(SECRET), user(bulk)], assistant(call("1", "find")), caller=SECRET)
@@ -33,7 +40,7 @@ def test_removing_a_conversation_takes_its_text_off_the_disk(store):
 
     assert result.stdout.startswith("Removed 1 round trip ")
     assert SECRET.encode() in before
-    assert SECRET.encode() not in on_disk(store)
+    assert SECRET.encode() not in on_disk(store) + in_blocks(store)
     assert len(on_disk(store)) < len(before) - 300_000
     assert store.tool_exchanges() == []
     assert [trip.reply.text for trip in store.round_trips()] == ["a answer 0", "a answer 1"]

@@ -13,5 +13,5 @@ def command(store_path: Path) -> None:
     from turntape.store import Store
 
     with Store.open(store_path) as store:
-        rebuilt = store.reindex()
-    click.echo(f"Reindexed {plural(rebuilt.round_trips, 'round trip')}.")
+        count = store.reindex()
+    click.echo(f"Reindexed {plural(count, 'round trip')}.")
