@@ -1,0 +1,192 @@
+"""The viewer's start, key presses and memory, with the real command in a real pseudo-terminal.
+
+    uv run python benchmarks/viewer.py [--round-trips 100000] [--store FOLDER]
+
+The store holds ordinary conversations, one of 1,000 round trips and one with a 5 MB tool result.
+A key is "answered" at the first redraw after it, and "settled" at the last, when the panes that
+load in the background have caught up.
+"""
+
+import argparse
+import fcntl
+import os
+import pty
+import random
+import select
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import psutil
+
+from turntape.jsonvalue import dump
+from turntape.model import Capture, Origin
+from turntape.store import Store
+
+COLUMNS, LINES = 160, 45
+QUIET_S = 0.3
+EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Label
+
+class Empty(App):
+    def compose(self):
+        yield Label("ready")
+
+Empty().run()
+"""
+WORDS = "order invoice status 担当者 予約 shipped refund café warehouse parcel 会議 total"
+START = datetime(2026, 3, 2, tzinfo=UTC)
+
+
+def conversation(number: int, title: str, trips: int, result_bytes: int) -> Iterator[Capture]:
+    """An agent that calls a tool twice in each turn, and then answers."""
+    rng = random.Random(number)
+
+    def words(count: int) -> str:
+        return " ".join(rng.choices(WORDS.split(), k=count))
+
+    tools = dump([{"type": "function", "function": {"name": "find", "description": WORDS * 9}}])
+    history = [dump({"role": "system", "content": WORDS * 30})]
+    for trip in range(trips):
+        if trip % 3 == 0:
+            history.append(dump({"role": "user", "content": f"{title} {words(6)}"}))
+        request = f'{{"model":"gpt-4o","tools":{tools},"messages":[{",".join(history)}]}}'.encode()
+        call = {"id": f"call_{number}_{trip}", "function": {"name": "find", "arguments": "{}"}}
+        reply = {"content": words(20)} if trip % 3 == 2 else {"tool_calls": [call]}
+        history.append(dump(message := {"role": "assistant", **reply}))
+        if "tool_calls" in reply:
+            size = 1 if trip else result_bytes // 100 + 1
+            rows = dump([{"id": row, "note": words(11)} for row in range(size)])
+            history.append(dump({"role": "tool", "tool_call_id": call["id"], "content": rows}))
+        usage = {"prompt_tokens": len(request) // 4, "completion_tokens": 30}
+        yield Capture(
+            kind="file",
+            origin=Origin(f"conversation-{number}", trip),
+            url="https://api.openai.com/v1/chat/completions",
+            request_body=request,
+            status=200,
+            response_body=dump({"choices": [{"message": message}], "usage": usage}).encode(),
+            started=START + timedelta(seconds=number * 20 + trip * 0.01),
+            duration_ms=8,
+        )
+
+
+def captures(round_trips: int) -> Iterator[Capture]:
+    yield from conversation(0, "longest", 1000, 300)
+    yield from conversation(1, "heaviest", 3, 5_000_000)
+    for number in range(2, 2 + (round_trips - 1003 + 5) // 6):
+        yield from conversation(number, f"question {number}", 6, 300)
+
+
+class Terminal:
+    def __init__(self, *arguments: str) -> None:
+        self.fd, child = pty.openpty()
+        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
+        self.started = time.perf_counter()
+        self.process = subprocess.Popen(
+            [sys.executable, *arguments],
+            stdin=child,
+            stdout=child,
+            stderr=child,
+            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+        )
+        os.close(child)
+
+    def wait_for(self, text: str) -> float:
+        """Seconds from the start until `text` is drawn."""
+        seen = b""
+        while text.encode() not in seen:
+            if not select.select([self.fd], [], [], 300)[0]:
+                raise TimeoutError(f"{text!r} never appeared.")
+            seen = seen[-100:] + os.read(self.fd, 2**20)
+        return time.perf_counter() - self.started
+
+    def press(self, keys: str) -> list[float]:
+        """The milliseconds at which output came, until there is no more and no work either."""
+        pressed, times = time.perf_counter(), []
+        os.write(self.fd, keys.encode())
+        process, used = psutil.Process(self.process.pid), -1.0
+        while True:
+            if select.select([self.fd], [], [], QUIET_S)[0]:
+                times.append((time.perf_counter() - pressed) * 1000)
+                os.read(self.fd, 2**20)
+            elif -used + (used := sum(process.cpu_times()[:2])) < QUIET_S / 10:
+                return times
+
+    def close(self) -> float:
+        """Gives the peak memory, in MB."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        self.process.kill()
+        self.process.wait()
+        os.close(self.fd)
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def first_screen(arguments: tuple[str, ...], text: str) -> float:
+    terminal = Terminal(*arguments)
+    seconds = terminal.wait_for(text)
+    terminal.close()
+    return seconds
+
+
+def report_keys(terminal: Terminal, name: str, keys: str) -> None:
+    presses = [times for times in map(terminal.press, keys) if times]
+    answered, settled = ([times[at] for times in presses] for at in (0, -1))
+    median, p95 = statistics.median(answered), statistics.quantiles(answered, n=20)[-1]
+    late = statistics.quantiles(settled, n=20)[-1]
+    print(f"{name:<34}{len(presses):>7}{median:>10.1f}{p95:>10.1f}{late:>14.1f}")
+
+
+def measure(store: Path, starts: int) -> None:
+    view = ("-c", "from turntape.cli import main; main()", "view", "--store", str(store))
+    pairs = [
+        (first_screen(("-c", EMPTY_APP), "ready"), first_screen(view, "Turn 1"))
+        for _ in range(starts)
+    ]
+    empty, viewer = map(statistics.median, zip(*pairs, strict=True))
+    print(f"First screen: {viewer:.2f} s, {viewer / empty:.2f} times an empty app's {empty:.2f} s")
+
+    terminal = Terminal(*view)
+    terminal.wait_for("$0.")  # The whole list has arrived, with its costs.
+    terminal.press("c")
+    print(f"{'':<34}{'keys':>7}{'median ms':>10}{'p95 ms':>10}{'settled p95':>14}")
+    report_keys(terminal, "conversation list", "jjjjj\x04\x04kk\x15" * 4)
+    terminal.press("/")
+    report_keys(terminal, "filter as you type", ("question 1" + "\x7f" * 10) * 2)
+    terminal.press("longest")
+    terminal.press("\t")  # Leaves the prompt without a search of the full text.
+    report_keys(terminal, "1,000 round trips", "Gkkkkb\x15\x15]j  gjj.\x04\x04ff" * 2)
+    terminal.press("c/heaviest")
+    terminal.press("\t")
+    terminal.press(".")
+    report_keys(terminal, "on and off the 5 MB result", "jk" * 10)
+    terminal.press("\r")
+    report_keys(terminal, "inside the 5 MB result", "jjj\x04\x04Gkk\x15g" * 4)
+    print(f"Peak memory: {terminal.close():.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--round-trips", type=int, default=100_000)
+    parser.add_argument("--store", type=Path, help="keep the store here, and use it again")
+    parser.add_argument("--starts", type=int, default=9)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        path = options.store or Path(folder)
+        with Store.open(path, create=True) as store:
+            if not store.revision():
+                store.add(captures(options.round_trips))
+            print(f"{sum(each.round_trips for each in store.conversations()):,} round trips")
+        measure(path, options.starts)
+
+
+if __name__ == "__main__":
+    main()

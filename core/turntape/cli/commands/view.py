@@ -1,0 +1,22 @@
+import click
+
+from turntape.cli.reading import Reading, reading_options
+from turntape.cli.terminal import has_terminal
+from turntape.errors import TurntapeError
+
+
+@click.command("view")
+@reading_options
+def command(reading: Reading) -> None:
+    """Browse conversations in the terminal. Press ? there for the keys.
+
+    Without a SOURCE it shows the store, and follows a running `record` or `import`.
+    """
+    if not has_terminal():
+        raise TurntapeError(
+            "The viewer needs a terminal, and its output is redirected. "
+            "`turntape list` and `turntape show` print the same conversations."
+        )
+    from turntape.cli.viewing import view
+
+    view(reading)

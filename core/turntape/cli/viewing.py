@@ -1,0 +1,103 @@
+"""Open the viewer, and hand it the actions that it cannot import itself."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from turntape import config
+from turntape.cli.importing import progress_line
+from turntape.cli.output import warn
+from turntape.cli.reading import Reading
+from turntape.display import plural
+from turntape.errors import Report, TurntapeError
+from turntape.model import Conversation
+from turntape.store import Store
+from turntape_viewer.tui.actions import Actions, Progress
+from turntape_viewer.tui.app import Settings, Viewer
+from turntape_viewer.tui.library import Library
+
+_MOST_NAMED = 50
+
+
+def view(reading: Reading, name: str | None = None, **limits: str) -> None:
+    """Runs until the user quits. Then it reports problems as any other command does."""
+    settings = config.section("viewer", Settings)
+    _take_keys_from_the_terminal()
+    with viewer_of(reading, settings, name, **limits) as viewer:
+        viewer.run()
+    if viewer.crash:
+        raise viewer.crash
+    problems = viewer.loading.problems
+    for problem in problems[:_MOST_NAMED]:
+        warn(str(problem))
+    if viewer.loading.failure:
+        raise TurntapeError(viewer.loading.failure)
+    if problems and reading.strict:
+        raise TurntapeError(f"{plural(len(problems), 'problem')}, and --strict allows none.")
+    sys.exit(viewer.return_code)
+
+
+@contextmanager
+def viewer_of(
+    reading: Reading, settings: Settings, name: str | None = None, **limits: str
+) -> Iterator[Viewer]:
+    """On the user's store or, given sources, on a temporary one that it fills with them."""
+    with ExitStack() as stack:
+        path = reading.store_path
+        if reading.sources:
+            path = stack.enter_context(Store.temporary()).path
+        name = (name or " ".join(reading.sources) or str(path)) + ", filtered" * bool(
+            reading.filters
+        )
+        actions = Actions(
+            load=partial(_load, reading, path) if reading.sources else None,
+            save_tape=_save_tape,
+            proxy_status=partial(_proxy_status, reading.store_path),
+        )
+        viewer = Viewer(Library(name, path, reading.filters, limits), actions, settings)
+        stack.callback(viewer.loading.stop)
+        yield viewer
+
+
+def _take_keys_from_the_terminal() -> None:
+    """Textual reads keys from descriptor 0, so a log that is piped in moves to another."""
+    if os.isatty(0):
+        return
+    try:
+        terminal = os.open(os.ttyname(sys.stdout.fileno()), os.O_RDONLY)
+    except AttributeError:  # Windows
+        raise TurntapeError("The viewer needs the keyboard. Save the log to a file.") from None
+    sys.stdin = os.fdopen(os.dup(0))
+    os.dup2(terminal, 0)
+    os.close(terminal)
+
+
+def _load(reading: Reading, store_path: Path, progress: Progress, report: Report) -> None:
+    from turntape_recorder.importer import import_sources
+
+    with Store.open(store_path) as store:
+        import_sources(
+            reading.sources,
+            store,
+            filters=reading.filters,
+            profile=reading.profile,
+            tool_hosts=reading.tool_hosts,
+            link_early=True,
+            on_progress=lambda counts: progress(progress_line(counts)),
+            on_problem=report,
+        )
+
+
+def _save_tape(conversation: Conversation, path: Path, entry: str | None) -> list[Path]:
+    from turntape_replay.generate import save_tape
+
+    return save_tape([conversation], path, entry=entry)
+
+
+def _proxy_status(store_path: Path) -> str | None:
+    from turntape_recorder.proxy import status
+
+    return status(store_path)

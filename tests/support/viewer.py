@@ -1,0 +1,74 @@
+"""Use the viewer as a person does: press keys, wait until it is quiet, and read the screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from textual.screen import Screen
+
+from turntape.cli.reading import Reading
+from turntape.cli.viewing import viewer_of
+from turntape.filters import NO_FILTERS
+from turntape_viewer.tui.app import Settings
+
+SAMPLE_FOLDER = Path(__file__).parents[2] / "sample_logs"
+CONTACTS, CONFERENCE, DATABASES = SAMPLES = [
+    SAMPLE_FOLDER / name for name in ("contacts.jsonl", "conference.har", "databases.har")
+]
+
+_PATIENCE_S = 120
+_QUIET_LOOKS = 3  # one job's end starts the next through a message or two
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def screen(self):
+        """All the text on the screen."""
+        strips = self.app.screen._compositor.render_strips()
+        return "\n".join(strip.text.rstrip() for strip in strips)
+
+    @property
+    def selected(self):
+        """The lines that have a cursor, from the top pane down."""
+        return [line for line in self.screen.splitlines() if line.startswith("▌")]
+
+    async def press(self, keys):
+        for key in keys.split():
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+        await self.settle()
+
+    async def sees(self, text):
+        async with asyncio.timeout(_PATIENCE_S):
+            while text not in self.screen:
+                await self.pilot.pause(0.02)
+
+    async def settle(self):
+        quiet = 0
+        async with asyncio.timeout(_PATIENCE_S):
+            while quiet < _QUIET_LOOKS and self.app.is_running:
+                await self.pilot.pause(0.002)
+                quiet = 0 if self._is_busy() else quiet + 1
+
+    def _is_busy(self):
+        working = any(not job.is_finished for job in self.app.workers if job.name != "poll")
+        screen: Screen = self.app.screen
+        unhandled = any(node.message_queue_size for node in screen.walk_children(with_self=True))
+        return working or unhandled or screen._layout_required or bool(screen._callbacks)
+
+
+@asynccontextmanager
+async def viewing(*sources, store="store", size=(80, 24), filters=NO_FILTERS, name="logs", **more):
+    """The viewer on some sources, or on a store. `more` holds its settings and limits."""
+    reading = Reading(sources=tuple(map(str, sources)), filters=filters, store_path=Path(store))
+    with viewer_of(reading, more.pop("settings", Settings()), name, **more) as app:
+        async with app.run_test(size=size, notifications=True) as pilot:
+            user = User(pilot)
+            await user.settle()
+            yield user

@@ -1,0 +1,1 @@
+"""The texts that a pager shows, as styled pieces."""

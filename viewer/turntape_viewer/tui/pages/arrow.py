@@ -1,0 +1,141 @@
+"""The first page of the detail pane: what the selected row of the sequence stands for."""
+
+from rich.console import Group
+
+from turntape import prices
+from turntape.analysis.request_diff import diff_requests
+from turntape.model import Message, Request, RoundTrip, ToolCall, ToolExchange, ToolResult
+from turntape.request_diff_text import diff_lines
+from turntape_viewer.text import spending
+from turntape_viewer.text.sequence import Row, figures
+from turntape_viewer.text.sequence.figures import joined
+from turntape_viewer.tui.library import Opened
+from turntape_viewer.tui.pages import content
+from turntape_viewer.tui.pages.content import GAP, Pieces
+from turntape_viewer.tui.widgets.document import rendered
+
+_NAMES = {
+    "turn": "Tokens",
+    "question": "Question",
+    "request": "Changes",
+    "retry": "Changes",
+    "branch": "Changes",
+    "reply": "Outcome",
+    "error": "Error",
+    "call": "Call",
+    "result": "Result",
+    "answer": "Answer",
+}
+_MOST_CHANGES = 200
+
+
+def name(row: Row) -> str:
+    return _NAMES.get(row.kind, "Note")
+
+
+def page(opened: Opened, row: Row, width: int) -> Pieces:
+    trip = row.trip
+    if row.kind == "turn":
+        yield from rendered(Group(*spending.draw_spending(opened.growth, width)))
+    elif trip and name(row) == "Changes":
+        yield from _changes(opened, trip)
+    elif trip and row.kind in ("reply", "error"):
+        yield from reply(trip)
+    elif name(row) == "Note":
+        yield from content.remark(row.text, "")
+    else:
+        yield from _subject(row)
+
+
+def reply(trip: RoundTrip) -> Pieces:
+    if trip.error:
+        status = trip.status and f"status {trip.status}"
+        yield from content.heading(f"✗ {trip.error.code}", status or None, "bold red")
+        yield from content.readable(trip.error.message or "No message was recorded.")
+    if trip.reply:
+        yield from content.parts(trip.reply.parts)
+    elif not trip.error:
+        yield from content.remark("The reply was not recorded.")
+    yield GAP
+    yield from _facts(trip)
+
+
+def request(trip: RoundTrip) -> Pieces:
+    if trip.request:
+        return content.request(trip.request)
+    return content.remark(trip.missing or "The request was not recorded.")
+
+
+def _subject(row: Row) -> Pieces:
+    match row.subject:
+        case Message(parts=parts):
+            yield from content.parts(each for each in parts if not isinstance(each, ToolResult))
+        case ToolCall():
+            yield from content.part(row.subject)
+        case ToolResult():
+            yield from content.parts(row.subject.parts)
+        case ToolExchange():
+            yield from _traffic(row.subject, row)
+    if row.exchange:
+        capture = row.exchange.capture
+        yield GAP
+        yield from content.heading(
+            f"{capture.method} {capture.url}",
+            joined(figures.of_exchange(row.exchange), "an inferred match" if row.trip else None),
+        )
+
+
+def _traffic(exchange: ToolExchange, row: Row) -> Pieces:
+    if row.kind == "call":
+        yield from content.value(exchange.arguments or {})
+    elif exchange.definitions:
+        for definition in exchange.definitions:
+            yield from content.tool(definition)
+    else:
+        yield from content.value(exchange.result or exchange.structured_result or row.text)
+
+
+def _changes(opened: Opened, trip: RoundTrip) -> Pieces:
+    trips = opened.conversation.round_trips
+    wanted = trip.retry_of or trip.parent
+    number, earlier = next(((n, it) for n, it in enumerate(trips, 1) if it.id == wanted), (0, None))
+    if earlier:
+        yield f"{'Retries' if trip.retry_of else 'Follows'} #{number}", "bold"
+        yield f"  linked by: {trip.evidence}\n" if trip.evidence else "\n", "dim"
+    else:
+        yield from content.heading("Starts the conversation", "so all of it is new")
+    if trip.request:
+        before = earlier.request if earlier and earlier.request else Request()
+        diff = diff_requests(before, trip.request)
+        yield from rendered(Group(*diff_lines(diff, ("before", "now"), _MOST_CHANGES)))
+    else:
+        yield from request(trip)
+    yield GAP
+    yield from _facts(trip)
+
+
+def _facts(trip: RoundTrip) -> Pieces:
+    usage, origin, first_token = trip.usage, trip.origin, figures.duration(trip.first_token_ms)
+    counts = {
+        "in": usage.input_tokens,
+        "read from the cache": usage.cache_read_tokens,
+        "written to the cache": usage.cache_write_tokens,
+        "out": usage.output_tokens,
+    }
+    return content.fields(
+        {
+            "round trip": trip.id,
+            "request id": trip.request_id,
+            "started": f"{trip.started:%Y-%m-%d %H:%M:%S %Z}" if trip.started else None,
+            "model": joined(trip.model, trip.api, "streamed" * trip.streamed),
+            "tokens": ", ".join(f"{count:,} {what}" for what, count in counts.items() if count),
+            "cost": prices.dollars(prices.trip_cost(trip)),
+            "time": joined(
+                figures.duration(trip.latency_ms), first_token and f"first token {first_token}"
+            ),
+            "stop reason": trip.stop_reason,
+            "caller": joined(trip.caller, trip.region),
+            "tags": joined(*(f"{key}={value}" for key, value in trip.tags.items())),
+            "origin": f"{origin.path}, record {origin.index + 1:,}" if origin else None,
+        }.items()
+    )

@@ -1,0 +1,130 @@
+"""Messages, tools and results in full, as a person reads them."""
+
+from collections.abc import Iterable, Iterator
+from typing import assert_never
+
+import msgspec
+
+from turntape.display import decoded, one_line
+from turntape.jsonvalue import Json, dump
+from turntape.model import (
+    CachePoint,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+    Unknown,
+)
+from turntape.phrases import part_line
+from turntape_viewer.text.sequence.figures import joined
+from turntape_viewer.tui.widgets.document import JSON, Piece
+
+type Pieces = Iterator[Piece]
+
+GAP: Piece = ("\n", "")
+
+_DEEPEST_INDENTED = 40  # beyond this, indenting would multiply the size of the text
+
+
+def heading(title: str, note: str | None = None, style: str = "bold") -> Pieces:
+    yield one_line(title), style
+    yield f"  {one_line(note)}\n" if note else "\n", "dim"
+
+
+def remark(text: str, style: str = "dim") -> Pieces:
+    yield f"{text}\n", style
+
+
+def fields(pairs: Iterable[tuple[str, str | None]]) -> Pieces:
+    """Names and values in two columns, without those that have no value."""
+    known = [(one_line(name), value) for name, value in pairs if value]
+    width = min(max((len(name) for name, _ in known), default=0), 32)
+    for name, value in known:
+        yield f"{name:<{width}}  ", "dim"
+        yield f"{value}\n", ""
+
+
+def indented(text: str) -> Pieces:
+    """JSON with each value on a line, and spelled as it was. Other text as it is."""
+    is_json = text.lstrip().startswith(("{", "[")) and "[" * _DEEPEST_INDENTED not in text
+    try:
+        yield (msgspec.json.format(text, indent=2), JSON) if is_json else (text, "")
+    except (ValueError, RecursionError):
+        yield text, ""
+    yield GAP
+
+
+def readable(text: str) -> Pieces:
+    return indented(decoded(text))
+
+
+def value(json: Json) -> Pieces:
+    return readable(json if isinstance(json, str) else dump(json))
+
+
+def part(one: Part) -> Pieces:
+    match one:
+        case Text(text):
+            yield from readable(text)
+        case Reasoning(text):
+            yield from heading("reasoning", None if text else "hidden by the provider", "italic")
+            yield from remark(text, "italic") if text else ()
+        case ToolCall():
+            note = joined("malformed arguments" if one.malformed else None, one.call_id)
+            yield from heading(f"call {one.name}", note, "bold cyan")
+            yield from value(one.arguments)
+        case ToolResult():
+            title = "✗ failed result" if one.is_error else "result"
+            style = "bold red" if one.is_error else "bold cyan"
+            yield from heading(title, joined(one.name, one.call_id), style)
+            yield from parts(one.parts)
+        case Media():
+            size = one.data and f"{len(one.data) * 3 // 4:,} bytes"
+            yield from heading(part_line(one), joined(size, one.url), "italic")
+        case CachePoint():
+            yield from remark("[cache point]", "italic")
+        case Unknown(raw):
+            yield from value(raw)
+        case _:
+            assert_never(one)
+
+
+def parts(several: Iterable[Part]) -> Pieces:
+    for one in several:
+        yield from part(one)
+
+
+def tool(definition: ToolDefinition) -> Pieces:
+    yield from heading(f"tool {definition.name}", style="bold cyan")
+    if definition.description:
+        yield from readable(definition.description)
+    if schema := definition.extra if definition.built_in else definition.input_schema:
+        yield from value(schema)
+
+
+def message(one: Message, note: str | None = None) -> Pieces:
+    yield from heading(one.role, note, "bold green" if one.role == "user" else "bold blue")
+    yield from parts(one.parts)
+    yield GAP
+
+
+def request(sent: Request) -> Pieces:
+    """All of it, in the order that the model saw it."""
+    settings = msgspec.to_builtins(sent.settings)
+    settings |= settings.pop("extra", {})
+    yield from fields([("model", sent.model), *((k, dump(v)) for k, v in settings.items())])
+    if sent.previous_reply_id or sent.session_id:
+        yield from remark("The server keeps the history, so the request holds only what is new.")
+    yield GAP
+    if sent.system:
+        yield from message(Message("system", sent.system))
+    for definition in sent.tools:
+        yield from tool(definition)
+        yield GAP
+    for number, one in enumerate(sent.messages, 1):
+        yield from message(one, f"message {number}")

@@ -1,0 +1,93 @@
+"""What every screen has: a status line, panes to move between and zoom, a prompt and a footer."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import msgspec
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.widget import Widget
+from textual.widgets import Footer
+
+from turntape_viewer.tui.keys import Keys, key
+from turntape_viewer.tui.widgets.prompt import Prompt
+from turntape_viewer.tui.widgets.status_line import StatusLine
+
+
+class PaneScreen[Result](Screen[Result], inherit_bindings=False):
+    """A new screen gives its `panes` and lays them out in `compose_body` and viewer.tcss."""
+
+    HELP_TITLE = "Panes"
+    BINDINGS: ClassVar[Keys] = [
+        key("tab", "next_pane", "Next pane"),
+        key("shift+tab", "previous_pane", "Previous pane"),
+        key("z", "zoom", "Let one pane fill the screen, or show them all"),
+    ]
+    AUTO_FOCUS = ".-active"
+
+    def __init__(self, panes: Sequence[Widget], active: Widget | None = None) -> None:
+        super().__init__()
+        self.panes = panes
+        self.active = active or panes[0]
+        self._zoomed = False
+        for pane in panes:
+            pane.add_class("pane")
+        self.active.add_class("-active")
+
+    def compose_body(self) -> ComposeResult:
+        yield from self.panes
+
+    def compose(self) -> ComposeResult:
+        yield StatusLine()
+        yield from self.compose_body()
+        yield Prompt()
+        yield Footer(compact=True, show_command_palette=False)
+
+    def activate(self, pane: Widget) -> None:
+        """Focus a pane, even one that is hidden until it is the active one."""
+        if pane is not self.active:
+            self.active.remove_class("-active")
+            self.active = pane.add_class("-active")
+            if self._zoomed:
+                self._hide_others()
+        self.set_focus(pane, scroll_visible=False)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget is self.focused and event.widget in self.panes:
+            self.activate(event.widget)
+
+    def action_next_pane(self, step: int = 1) -> None:
+        self.activate(self.panes[(self.panes.index(self.active) + step) % len(self.panes)])
+
+    def action_previous_pane(self) -> None:
+        self.action_next_pane(-1)
+
+    def action_zoom(self) -> None:
+        self._zoomed = not self._zoomed
+        self._hide_others()
+
+    def _hide_others(self) -> None:
+        for widget in self.query(".pane, #lower, #verdict"):
+            hidden = self._zoomed and widget not in self.active.ancestors_with_self
+            widget.styles.display = "none" if hidden else None
+        for pane in self.panes:
+            pane.styles.max_height = pane.styles.height = "100%" if self._zoomed else None
+
+
+class Destination(msgspec.Struct, frozen=True, kw_only=True):
+    """A place on the main screen: a round trip, or the list narrowed to some conversations."""
+
+    round_trip: str | None = None
+    conversations: tuple[str, ...] = ()
+    why: str = ""  # what those conversations have in common
+
+
+class SideScreen(PaneScreen[Destination | None]):
+    """A screen opened from the main one. It may send the user on to a place there."""
+
+    HELP_TITLE = "Panes"
+    BINDINGS: ClassVar[Keys] = [key("escape", "back", "Back to the conversations", footer="Back")]
+
+    def action_back(self) -> None:
+        self.dismiss(None)

@@ -1,0 +1,128 @@
+"""The rate-limit report, in which a refusal leads to the conversations behind it."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from turntape.analysis.limits.report import LimitsReport, QuotaReport, Refusal
+from turntape.diagnosing import diagnose_store, read_limit
+from turntape.display import plural
+from turntape_viewer.text.limits import Line, refusal_lines, report_lines
+from turntape_viewer.tui.jobs import Job
+from turntape_viewer.tui.keys import Keys, key
+from turntape_viewer.tui.library import Library
+from turntape_viewer.tui.screens.base import Destination, SideScreen
+from turntape_viewer.tui.widgets.prompt import Prompt
+from turntape_viewer.tui.widgets.row_list import RowList
+
+_UNWRAPPED = 1_000
+
+
+class ReportPane(RowList[Line]):
+    def __init__(self) -> None:
+        super().__init__("Rate limits · press l to give --rpm and --tpm")
+        self.report: LimitsReport | None = None
+        self.full = False
+        self._writing = Job(self)
+
+    def write(self) -> None:
+        if self.report and self.size.width:
+            lines = partial(report_lines, self.report, self.text_width - 2, full=self.full)
+            self._writing.start(lines, lambda written: self.show(written, self.cursor))
+
+    def on_resize(self) -> None:
+        self.write()
+
+    def draw(self, row: Line, width: int) -> Text:
+        return Text.assemble(row.text, (" ↵" if row.target else "", "bold blue"))
+
+
+class RefusalList(RowList[tuple[QuotaReport, Refusal]]):
+    def draw(self, row: tuple[QuotaReport, Refusal], width: int) -> Text:
+        line = Text("  ").join(each.text for each in refusal_lines(row[1], _UNWRAPPED))
+        line.truncate(width, overflow="ellipsis")
+        return line
+
+
+class LimitsScreen(SideScreen):
+    HELP_TITLE = "Rate limits"
+    BINDINGS: ClassVar[Keys] = [
+        key("l", "give_limits", "Give the limits, or have them estimated", footer="Limits"),
+        key("f", "full_report", "Show every model, incident and what-if, or not", footer="Full"),
+    ]
+
+    def __init__(self, library: Library, refusal: str | None) -> None:
+        """It opens on `refusal`, a round trip's id, if that was one."""
+        self.report, self.refusals = ReportPane(), RefusalList("Refusals")
+        super().__init__([self.report, self.refusals])
+        self._library, self._refusal, self._limits = library, refusal, library.limits
+        self._diagnosing = Job(self)
+
+    def compose_body(self) -> ComposeResult:
+        yield Container(self.report, self.refusals)
+
+    def on_mount(self) -> None:
+        self.report.show([], when_empty="Working out the load…")
+        self._diagnose(**self._limits)
+
+    def _diagnose(self, rpm: str = "", tpm: str = "") -> None:
+        def diagnosed(report: LimitsReport) -> None:
+            self._limits.update(rpm=rpm, tpm=tpm)
+            self._show(report)
+
+        self._diagnosing.start(partial(_report, self._library, rpm, tpm), diagnosed)
+
+    def _show(self, report: LimitsReport) -> None:
+        self.report.report = report
+        self.report.write()
+        rows = [(quota, refusal) for quota in report.quotas for refusal in quota.refusals]
+        self.refusals.show(rows, when_empty="No call was refused.")
+        if rows:
+            title = f"{plural(len(rows), 'refusal')} · Enter lists the conversations behind one"
+            self.refusals.set_title(title)
+        if self.refusals.go_to_next(lambda row: row[1].round_trip == self._refusal):
+            self.activate(self.refusals)
+        self._refusal = None
+
+    @on(RowList.Chosen, "ReportPane")
+    def _follow_line(self) -> None:
+        if (line := self.report.selected) and line.target:
+            self.dismiss(Destination(round_trip=line.target))
+
+    @on(RowList.Chosen, "RefusalList")
+    def _follow_refusal(self) -> None:
+        if self.refusals.selected:
+            self.dismiss(_behind(*self.refusals.selected))
+
+    def action_full_report(self) -> None:
+        self.report.full = not self.report.full
+        self.report.write()
+
+    def action_give_limits(self) -> None:
+        ask = partial(self.query_one(Prompt).ask, hint="such as 120 or 200k; empty to estimate it")
+
+        def ask_for_tokens(rpm: str) -> None:
+            entered = partial(self._diagnose, rpm)
+            ask("Tokens a minute", value=self._limits.get("tpm", ""), entered=entered)
+
+        ask("Requests a minute", value=self._limits.get("rpm", ""), entered=ask_for_tokens)
+
+
+def _report(library: Library, rpm: str, tpm: str) -> LimitsReport:
+    requests, tokens = (read_limit(text) if text.strip() else None for text in (rpm, tpm))
+    with library.open() as store:
+        return diagnose_store(store, library.filters, rpm=requests, tpm=tokens)
+
+
+def _behind(quota: QuotaReport, refusal: Refusal) -> Destination:
+    """Those that used up the quota before its incident or, failing that, the call itself."""
+    for incident in quota.incidents:
+        ids = tuple(share.name for share in incident.conversations)
+        if ids and refusal.started and incident.started <= refusal.started <= incident.ended:
+            why = f"the largest in the minute before {incident.started:%H:%M:%S}"
+            return Destination(conversations=ids, why=why)
+    return Destination(round_trip=refusal.round_trip)

@@ -1,0 +1,57 @@
+"""What the two scrolling widgets share: drawing only the lines on screen, and the keys to move."""
+
+from typing import ClassVar
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from turntape_viewer.tui.keys import Keys, key
+
+
+class Lines(ScrollView, can_focus=True, inherit_bindings=False):
+    HELP_TITLE = "Moving"
+    BINDINGS: ClassVar[Keys] = [
+        key("down,j", "down", "Down a line"),
+        key("up,k", "up", "Up a line"),
+        key("pagedown,ctrl+d", "next_page", "Down a page"),
+        key("pageup,ctrl+u", "previous_page", "Up a page"),
+        key("home,g", "top", "To the top"),
+        key("end,G", "bottom", "To the bottom"),
+    ]
+
+    @property
+    def text_width(self) -> int:
+        """The cells left beside the one-cell margin and the scroll bar."""
+        return max(self.size.width - 2, 1)
+
+    def set_title(self, *phrases: str | None) -> None:
+        self.border_title = Text(f" {' · '.join(filter(None, phrases))} ")
+
+    def move(self, lines: int) -> None:
+        self.scroll_to(y=self.scroll_offset.y + lines, animate=False)
+
+    def strip(self, text: Text, style: Style, margin: Segment | None = None) -> Strip:
+        segments = [margin or Segment(" "), *text.render(self.app.console)]
+        styled = Segment.apply_style(segments, style)
+        return Strip(styled).adjust_cell_length(self.size.width, style)
+
+    def action_down(self) -> None:
+        self.move(1)
+
+    def action_up(self) -> None:
+        self.move(-1)
+
+    def action_next_page(self) -> None:
+        self.move(max(self.size.height - 1, 1))
+
+    def action_previous_page(self) -> None:
+        self.move(-max(self.size.height - 1, 1))
+
+    def action_top(self) -> None:
+        self.move(-self.virtual_size.height)
+
+    def action_bottom(self) -> None:
+        self.move(self.virtual_size.height)
