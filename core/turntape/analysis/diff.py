@@ -1,0 +1,215 @@
+"""How two conversations differ, turn by turn."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Literal
+
+import msgspec
+
+from turntape.analysis.call_changes import CallChange, PlacedCall, call_changes, is_reordered
+from turntape.analysis.figures import Figures
+from turntape.analysis.turn_paths import TurnPath, turn_paths
+from turntape.jsonvalue import Json, JsonObject, canonical, dump, parse
+from turntape.model import Conversation, Request, ToolResult, text_of
+
+type Kind = Literal[
+    "changed_call",
+    "missing_call",
+    "extra_call",
+    "call_order",
+    "wording",
+    # Only between two conversations:
+    "question",
+    "tool_result",
+    "missing_turn",
+    "extra_turn",
+    # Only in a rerun:
+    "missing_stub",
+    "loop",
+    "token_budget",
+]
+
+_NOTHING = Conversation(id="", round_trips=())
+_CALL_KINDS: dict[str, Kind] = {
+    "changed": "changed_call",
+    "missing": "missing_call",
+    "extra": "extra_call",
+}
+
+
+class Difference(msgspec.Struct, frozen=True):
+    kind: Kind
+    turn: int
+    expected: Json
+    actual: Json
+
+
+class TurnDiff(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    before: TurnPath | None
+    after: TurnPath | None
+    calls: tuple[CallChange, ...]
+    differences: tuple[Difference, ...]
+
+
+class ConversationDiff(msgspec.Struct, frozen=True, kw_only=True):
+    before: Conversation
+    after: Conversation
+    # Such as ("model", old, new). These may explain a difference, but are none themselves.
+    setup: tuple[tuple[str, str | None, str | None], ...]
+    turns: tuple[TurnDiff, ...]
+
+    @property
+    def differences(self) -> tuple[Difference, ...]:
+        return tuple(each for turn in self.turns for each in turn.differences)
+
+    @property
+    def same(self) -> bool:
+        return not self.differences
+
+
+def diff_row(diff: ConversationDiff) -> JsonObject:
+    """What `--json` prints."""
+    return {
+        "a": diff.before.id or None,
+        "b": diff.after.id or None,
+        "same": diff.same,
+        "differences": diff.differences,
+        "turns": [
+            {"turn": turn.number, "a": Figures.of([turn.before]), "b": Figures.of([turn.after])}
+            for turn in diff.turns
+        ],
+    }
+
+
+def diff_conversations(
+    before: Conversation, after: Conversation, *, wording: bool = True
+) -> ConversationDiff:
+    """With `wording` off, an answer in other words is no difference."""
+    old, new = turn_paths(before), turn_paths(after)
+    requests = [turns[0].round_trips[0].request if turns else None for turns in (old, new)]
+    return ConversationDiff(
+        before=before,
+        after=after,
+        setup=_setup_changes(*requests),
+        turns=tuple(_diff_turns(*pair, wording) for pair in _aligned(old, new)),
+    )
+
+
+def pair_conversations(
+    old: Sequence[Conversation], new: Sequence[Conversation]
+) -> list[tuple[Conversation, Conversation]]:
+    """Those with the same title, then the rest in order. One left over faces an empty one."""
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for at, conversation in enumerate(new):
+        waiting[conversation.title].append(at)
+    places = [queue.popleft() if (queue := waiting[each.title]) else None for each in old]
+    rest = deque(new[at] for at in sorted(set(range(len(new))) - set(places)))
+    pairs = [
+        (each, new[at] if at is not None else rest.popleft() if rest else _NOTHING)
+        for each, at in zip(old, places, strict=True)
+    ]
+    return pairs + [(_NOTHING, each) for each in rest]
+
+
+def call_differences(number: int, changes: Sequence[CallChange]) -> list[Difference]:
+    differences = [
+        Difference(_CALL_KINDS[each.state], number, call_row(each.before), call_row(each.after))
+        for each in changes
+        if each.state in _CALL_KINDS
+    ]
+    if not differences and is_reordered(changes):
+        sides = ([each.before for each in changes], [each.after for each in changes])
+        expected, actual = (
+            [call_row(each) for each in sorted(filter(None, side), key=lambda each: each.step)]
+            for side in sides
+        )
+        return [Difference("call_order", number, expected, actual)]
+    return differences
+
+
+def call_row(placed: PlacedCall | None) -> Json:
+    return placed and {"name": placed.call.name, "arguments": placed.call.arguments}
+
+
+def _result_of(placed: PlacedCall | None, turn: TurnPath | None) -> ToolResult | None:
+    if placed is None or turn is None:
+        return None
+    return next(
+        (result for call, result in turn.answered(placed.step) if call == placed.call), None
+    )
+
+
+def _aligned(
+    old: Sequence[TurnPath], new: Sequence[TurnPath]
+) -> Iterator[tuple[TurnPath | None, TurnPath | None]]:
+    """By question, so that an inserted turn does not shift all that follow."""
+    old_keys, new_keys = ([turn.question for turn in turns] for turns in (old, new))
+    matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        yield from zip_longest(old[start:end], new[new_start:new_end])
+
+
+def _diff_turns(before: TurnPath | None, after: TurnPath | None, wording: bool) -> TurnDiff:
+    either = before or after
+    assert either
+    calls = call_changes(before.replies if before else (), after.replies if after else ())
+    if before and after:
+        differences = tuple(_differences(before, after, calls, wording))
+    else:
+        questions = (turn and turn.question for turn in (before, after))
+        differences = (
+            Difference("missing_turn" if before else "extra_turn", either.number, *questions),
+        )
+    return TurnDiff(
+        number=either.number,
+        before=before,
+        after=after,
+        calls=tuple(calls),
+        differences=differences,
+    )
+
+
+def _differences(
+    before: TurnPath, after: TurnPath, calls: Sequence[CallChange], wording: bool
+) -> Iterator[Difference]:
+    number = before.number
+    if before.question != after.question:
+        yield Difference("question", number, before.question, after.question)
+    yield from call_differences(number, calls)
+    for each in calls:
+        old, new = _result_of(each.before, before), _result_of(each.after, after)
+        if each.state == "same" and old and new and _meaning(old.text) != _meaning(new.text):
+            yield Difference("tool_result", number, old.text, new.text)
+    one_is_unanswered = (before.answer is None) != (after.answer is None)
+    if before.answer != after.answer and (wording or one_is_unanswered):
+        yield Difference("wording", number, before.answer, after.answer)
+
+
+def _meaning(text: str) -> Json:
+    value = parse(text)
+    return text if value is None else value
+
+
+def _setup_changes(
+    before: Request | None, after: Request | None
+) -> tuple[tuple[str, str | None, str | None], ...]:
+    if before is None or after is None:
+        return ()
+    old, new = _setup(before), _setup(after)
+    names = (name for name in old | new if old.get(name) != new.get(name))
+    return tuple((name[0], old.get(name), new.get(name)) for name in names)
+
+
+def _setup(request: Request) -> dict[tuple[str, ...], str | None]:
+    setup: dict[tuple[str, ...], str | None] = {
+        ("model",): request.model,
+        ("system",): text_of(request.system),
+        ("settings",): dump(msgspec.structs.replace(request.settings, extra=None)),
+    }
+    for tool in request.tools:
+        schema = canonical(tool.input_schema).decode()
+        setup["tool", tool.name] = f"{tool.name}: {tool.description or ''} {schema}"
+    return setup

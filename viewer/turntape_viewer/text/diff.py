@@ -1,0 +1,125 @@
+"""Two conversations side by side. A mark in the margin shows each change, also without colour."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from turntape.analysis.call_changes import PlacedCall
+from turntape.analysis.diff import ConversationDiff, TurnDiff
+from turntape.analysis.figures import Figures, change
+from turntape.analysis.turn_paths import TurnPath
+from turntape.analysis.word_diff import diff_words
+from turntape.display import decoded, one_line, plural, visible
+from turntape.jsonvalue import canonical
+from turntape.phrases import text_line
+from turntape.prices import dollars
+
+type _Row = tuple[Text, Text, Text, Text]  # mark, label and the two sides
+
+_STYLES = ("red", "green")
+_CONTEXT = 60  # characters kept on each side of a change
+_LONGEST = 800
+
+
+def render_diff(diff: ConversationDiff, names: tuple[str, str] | None = None) -> Group:
+    table = Table(
+        box=box.SIMPLE_HEAD, expand=True, pad_edge=False, show_edge=False, collapse_padding=True
+    )
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    for name in names or (diff.before.id, diff.after.id):
+        table.add_column(Text(visible(name)), ratio=1, overflow="fold")
+    for name, old, new in diff.setup:
+        table.add_row(*_compared(name, old, new, "*"))
+    for turn in diff.turns:
+        if table.rows:
+            table.add_row()
+        for row in _turn_rows(turn):
+            table.add_row(*row)
+    return Group(table, Text(), *_conclusion(diff))
+
+
+def _turn_rows(turn: TurnDiff) -> Iterator[_Row]:
+    sides = (turn.before, turn.after)
+    old, new = (each.question if each else None for each in sides)
+    heading = _compared(f"turn {turn.number}", old, new)
+    heading[1].style = "bold"
+    yield heading
+    for each in turn.calls:
+        old, new = _call(each.before), _call(each.after)
+        yield _compared("call", old, old if each.state == "same" else new)
+    for difference in turn.differences:
+        if difference.kind == "call_order":
+            old, new = (
+                ", ".join(call["name"] for call in each)
+                for each in (difference.expected, difference.actual)
+            )
+            yield (
+                Text("≠", "bold yellow"),
+                Text("order", "dim"),
+                Text(text_line(old)),
+                Text(text_line(new)),
+            )
+        elif difference.kind == "tool_result":
+            yield _compared("result", decoded(difference.expected), decoded(difference.actual))
+    yield _compared("answer", _answer(turn.before), _answer(turn.after))
+    before, after = (Figures.of([each]) for each in sides)
+    if before.tokens is not None or after.tokens is not None:
+        tokens = ["" if each.tokens is None else f"{each.tokens:,}" for each in (before, after)]
+        if before.tokens is not None and after.tokens not in (None, before.tokens):
+            tokens[1] += f" ({(after.tokens or 0) - before.tokens:+,})"
+        yield Text(), Text("tokens", "dim"), Text(tokens[0], "dim"), Text(tokens[1], "dim")
+
+
+def _call(placed: PlacedCall | None) -> str | None:
+    return f"{placed.call.name} {canonical(placed.call.arguments).decode()}" if placed else None
+
+
+def _answer(turn: TurnPath | None) -> str | None:
+    if turn is None or turn.answer is not None:
+        return turn.answer if turn else None
+    error = turn.round_trips[-1].error
+    return f"(none: {error.code})" if error else "(none)"
+
+
+def _compared(label: str, old: str | None, new: str | None, mark: str = "≠") -> _Row:
+    if old == new:
+        same = text_line(old or "")
+        return Text(), Text(label, "dim"), Text(same), Text(same)
+    runs = diff_words(old, new) if old and new else [(old or "", new or "")]
+    mark = "+" if old is None else "-" if new is None else mark
+    sides = (Text(), Text())
+    for side, text in enumerate(sides):
+        for run in runs:
+            if run[0] == run[1]:
+                text.append(_folded(run[0]))
+            else:
+                text.append(visible(run[side][:_LONGEST]), _STYLES[side])
+            if len(text) >= _LONGEST:
+                text.append("…", "dim")
+                break
+    return Text(mark, "bold yellow"), Text(label, "dim"), *sides
+
+
+def _folded(text: str) -> str:
+    is_long = len(text) > 2 * _CONTEXT + 3
+    return visible(f"{text[:_CONTEXT]} … {text[-_CONTEXT:]}" if is_long else text)
+
+
+def _conclusion(diff: ConversationDiff) -> Iterator[Text]:
+    changed = [str(turn.number) for turn in diff.turns if turn.differences]
+    if changed:
+        turns = f"turn{'s' * (len(changed) > 1)} {one_line(', '.join(changed), 60)}"
+        yield Text(f"{plural(len(diff.differences), 'difference')}, in {turns}.", "bold")
+    else:
+        yield Text("No differences.", "bold green")
+    before = Figures.of(turn.before for turn in diff.turns)
+    after = Figures.of(turn.after for turn in diff.turns)
+    totals = {
+        "tokens": change(before.tokens, after.tokens, "{:,.0f}".format),
+        "cost": change(before.cost, after.cost, dollars),
+    }
+    yield from (Text(f"{name}: {total}", "dim") for name, total in totals.items() if total)
