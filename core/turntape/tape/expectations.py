@@ -65,7 +65,7 @@ class Wording(_Block, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         _check_regex(self.regex)
 
-    def unmet(self, recorded: str, answer: str) -> Iterator[str]:
+    def unmet(self, recorded: str | None, answer: str) -> Iterator[str]:
         """What was asked for, and `answer` lacks."""
         phrases = (self.contains,) if isinstance(self.contains, str) else self.contains
         yield from (f"contains {dump(phrase)}" for phrase in phrases if phrase not in answer)
@@ -73,7 +73,7 @@ class Wording(_Block, frozen=True, kw_only=True):
             yield f"matches /{self.regex}/"
         if self.exact is not False:
             wanted = recorded if self.exact is True else self.exact
-            if wanted.strip() != answer.strip():
+            if wanted is not None and wanted.strip() != answer.strip():
                 yield wanted
 
 

@@ -1,0 +1,176 @@
+"""The terminal's side of `turntape rerun`: progress, results as they come, and the exit status."""
+
+import os
+import shlex
+import signal
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import msgspec
+from rich.progress import MofNCompleteColumn, Progress
+
+from turntape import tokens
+from turntape.atomic import replacing
+from turntape.cli.output import COULD_NOT, FOUND_DIFFERENCE, console, print_json_lines, warn
+from turntape.cli.reading import Reading
+from turntape.display import plural
+from turntape.errors import TurntapeError
+from turntape.prices import dollars
+from turntape_replay.rerun import report
+from turntape_replay.rerun.exports import junit_xml
+from turntape_replay.rerun.forecast import forecast
+from turntape_replay.rerun.keeping import RunFolder
+from turntape_replay.rerun.options import Options
+from turntape_replay.rerun.results import Subject, TapeResult
+from turntape_replay.rerun.runner import Runner
+from turntape_replay.rerun.subjects import choose, tapes_at
+
+_INTERRUPTED = 130
+
+
+class Showing(msgspec.Struct, frozen=True):
+    """What becomes of the results."""
+
+    store_path: Path
+    as_json: bool
+    junit: Path | None
+    accept: bool
+
+
+def read_prompt(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig").strip()
+    except UnicodeError:
+        raise TurntapeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def subjects_of(reading: Reading, prefix: str | None, sample: int | None) -> list[Subject]:
+    """Tapes are read directly, since a store does not hold their rules."""
+    tapes = {source: tapes_at(source) for source in reading.sources}
+    others = tuple(source for source, paths in tapes.items() if not paths)
+    needs_store = others or not reading.sources
+    with (
+        msgspec.structs.replace(reading, sources=others).open()
+        if needs_store
+        else nullcontext() as store
+    ):
+        if store and not (reading.sources or prefix or reading.filters or sample):
+            prefix = store.conversation(None).id  # A bare `rerun` must not pay for a whole store.
+        paths = (path for paths in tapes.values() for path in paths)
+        return choose(paths, store, reading.filters, prefix, sample)
+
+
+def print_forecast(subjects: Sequence[Subject], options: Options, as_json: bool) -> None:
+    estimator = tokens.estimator()
+    forecasts = [forecast(subject, options, estimator) for subject in subjects]
+    if as_json:
+        print_json_lines(forecasts)
+        return
+    conversations = sum(len(subject.tape.conversations) for subject in subjects)
+    costs = [each.cost for each in forecasts if each.cost is not None]
+    cost = f"~{dollars(sum(costs))} at list prices" if costs else "unknown: the model has no price"
+    if costs and (unpriced := len(forecasts) - len(costs)):
+        cost += f", without {unpriced:,} whose model has no price"
+    console().print(
+        f"Nothing was sent. If the model does as it did, {plural(conversations, 'conversation')} "
+        f"would take:\n  calls   {sum(each.round_trips for each in forecasts):,}\n"
+        f"  tokens  ~{sum(each.input_tokens for each in forecasts):,} in, "
+        f"~{sum(each.output_tokens for each in forecasts):,} out\n  cost    {cost}"
+    )
+
+
+def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
+    if showing.accept and not all(subject.path for subject in subjects):
+        raise TurntapeError(
+            "--accept rewrites tapes, and this source is none. Make one with "
+            "`turntape export SOURCE --format tape -o NAME.tape.yaml`."
+        )
+    folder = RunFolder(showing.store_path)
+    results: list[TapeResult] = []
+    interrupted = False
+
+    def take(result: TapeResult) -> None:
+        results.append(result)
+        row = folder.keep(result)
+        if showing.as_json:
+            print_json_lines([row])
+
+    total = options.repeat * sum(len(subject.tape.conversations) for subject in subjects)
+    with Runner(options) as runner, _progress(showing) as progress, _terminate_as_interrupt():
+        task = progress.add_task("Rerunning", total=total)
+        try:
+            for result in runner.run(subjects, lambda: progress.advance(task)):
+                take(result)
+        except KeyboardInterrupt:
+            interrupted = True
+            for result in runner.interrupt():
+                take(result)
+    position = {subject.name: at for at, subject in enumerate(subjects)}
+    results.sort(key=lambda result: position[result.subject.name])
+    status = _conclude(results, folder, showing)
+    return _INTERRUPTED if interrupted else status
+
+
+def _conclude(results: Sequence[TapeResult], folder: RunFolder, showing: Showing) -> int:
+    if showing.junit:
+        with replacing(showing.junit) as file:
+            file.write(junit_xml(results))
+    if any(result.turns for result in results):
+        if not showing.as_json:
+            _print_results(results)
+        place = shlex.quote(os.path.relpath(folder.tapes))
+        warn(f"To see the new run: turntape view {place}")
+    errors = Counter(error for result in results for error in result.errors)
+    for error, count in errors.items():
+        name = next(result.subject.name for result in results if error in result.errors)
+        warn(f"{name}{f' and {count - 1:,} more' if count > 1 else ''}: {error}")
+    failed = [result for result in results if not result.passed]
+    if showing.accept:
+        failed = [result for result in results if not _accept(result, folder)]
+    return COULD_NOT if errors else FOUND_DIFFERENCE if failed else 0
+
+
+def _print_results(results: Sequence[TapeResult]) -> None:
+    out = console()
+    for result in results:
+        lines = list(report.report_lines(result))
+        if len(lines) > 1 and result.turns:
+            for line in (*lines, ""):
+                out.print(line, soft_wrap=True)
+    out.print(report.summary_table(results))
+    out.print(f"\n{report.tally(results)}")
+
+
+def _accept(result: TapeResult, folder: RunFolder) -> bool:
+    name, kinds = result.subject.name, {each.kind for each in result.differences}
+    if result.errors or kinds & {"loop", "missing_stub"}:
+        advice = " Loosen the call or add a stub, and accept again." * ("missing_stub" in kinds)
+        warn(f"{name} was left as it is, since the model did not get to its answer.{advice}")
+        return False
+    warn(f"{name} now holds the new run. The old tape is {os.path.relpath(folder.accept(result))}")
+    return True
+
+
+def _progress(showing: Showing) -> Progress:
+    rows_on_screen = showing.as_json and sys.stdout.isatty()
+    return Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=rows_on_screen or not sys.stderr.isatty(),
+    )
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """A cancelled CI job keeps its results too."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

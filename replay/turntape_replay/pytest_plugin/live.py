@@ -1,0 +1,77 @@
+"""`--turntape-live`: each tape becomes a test that asks a live model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+# Each is an argument of `rerun`.
+_OPTIONS = {
+    "model": (str, "the model to ask"),
+    "api": (str, "the dialect to ask in"),
+    "base_url": (str, "the server to ask"),
+    "repeat": (int, "how many times to run each tape"),
+    "min_pass_rate": (float, "the share of repeats that must pass"),
+}
+
+_sessions: list[pytest.Config] = []  # pytest can run inside pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("turntape")
+    group.addoption(
+        "--turntape-live",
+        action="store_true",
+        help="rerun each *.tape.yaml against a live model, which may cost money",
+    )
+    for name, (kind, meaning) in _OPTIONS.items():
+        flag = f"--turntape-{name.replace('_', '-')}"
+        group.addoption(flag, type=kind, help=f"with --turntape-live: {meaning}")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    _sessions.append(config)
+    config.add_cleanup(lambda: _sessions.remove(config))
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    is_tape = file_path.name.endswith((".tape.yaml", ".tape.yml"))
+    if is_tape and parent.config.getoption("turntape_live"):
+        return TapeFile.from_parent(parent, path=file_path)
+    return None
+
+
+def skip_unless_live() -> None:
+    if _sessions and not _sessions[-1].getoption("turntape_live"):
+        pytest.skip("asks a live model: run pytest with --turntape-live", allow_module_level=True)
+
+
+class TapeFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield RerunItem.from_parent(self, name="rerun")
+
+
+class RerunItem(pytest.Item):
+    def setup(self) -> None:
+        """The run is the test's setup, so that an outage is an error and not a failure."""
+        from turntape.display import visible
+        from turntape.errors import TurntapeError
+        from turntape_replay.rerun import rerun
+
+        given: dict[str, Any] = {
+            name: value
+            for name in _OPTIONS
+            if (value := self.config.getoption(f"turntape_{name}")) is not None
+        }
+        try:
+            self._result = rerun(self.path, **given)
+        except TurntapeError as error:
+            raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
+
+    def runtest(self) -> None:
+        if not self._result.passed:
+            pytest.fail(str(self._result), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"rerun {self.path.name}"

@@ -1,0 +1,80 @@
+"""One provider's address. Every request of a rerun leaves through here."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import httpx
+
+from turntape.dialects.base import Dialect, WireRequest
+from turntape.display import one_line
+from turntape.errors import TurntapeError
+from turntape_replay.rerun.access import find_access
+
+_TIMEOUT = httpx.Timeout(600, connect=10)
+_LOCAL_HOST = re.compile(r"(localhost|[\d.]+|\[[\da-f:]+\]|[^./]+:\d+)(:\d+)?(/|$)", re.IGNORECASE)
+_OPERATION = re.compile(r"/(chat/completions|responses|messages)$")
+_VERSION = re.compile(r"/(v1|v1beta|20240531)$")
+
+
+class Endpoint:
+    def __init__(self, dialect: Dialect, base_url: str | None, profile: str | None) -> None:
+        self.dialect = dialect
+        self.access = find_access(dialect, base_url and _with_scheme(base_url), profile)
+        self._base = _base_url(_with_scheme(self.access.base_url), dialect)
+        # A redirect could carry the credentials to a host that the user never named.
+        self._client = httpx.Client(timeout=_TIMEOUT, follow_redirects=False)
+
+    def __str__(self) -> str:
+        """Without a password or a key that the URL may hold."""
+        return str(self._base.copy_with(userinfo=b"", query=None)).rstrip("/")
+
+    @property
+    def host(self) -> str:
+        return self._base.host
+
+    def url_for(self, path: str) -> httpx.URL:
+        """`path` holds a model's name from a tape, so it may only go down from the base URL."""
+        route, _, query = path.partition("?")
+        if {".", ".."} & set(re.split(r"[/\\]", unquote(route))) or not route.startswith("/"):
+            raise TurntapeError(
+                f"The model's name would lead out of the API's path: {one_line(unquote(route))}. "
+                "Correct it, or give --model."
+            )
+        queries = b"&".join(filter(None, (self._base.query, query.encode())))
+        raw_path = self._base.raw_path.partition(b"?")[0].rstrip(b"/") + route.encode()
+        return self._base.copy_with(raw_path=raw_path + (b"?" + queries if queries else b""))
+
+    def send(self, wire: WireRequest, method: str = "POST") -> httpx.Response:
+        request = self._client.build_request(
+            method, self.url_for(wire.path), headers=wire.headers, content=wire.body
+        )
+        self.access.sign(request)
+        return self._client.send(request)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def is_loopback(base_url: str) -> bool:
+    return urlsplit(_with_scheme(base_url)).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def _with_scheme(typed: str) -> str:
+    typed = typed.strip()
+    if "://" in typed:
+        return typed
+    return f"{'http' if _LOCAL_HOST.match(typed) else 'https'}://{typed}"
+
+
+def _base_url(typed: str, dialect: Dialect) -> httpx.URL:
+    """The URL as the provider's SDK takes it, whether or not the API's version was typed."""
+    try:
+        url = httpx.URL(typed)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise TurntapeError("The base URL is no HTTP address. Give one like http://localhost:8080.")
+    path = _OPERATION.sub("", url.path.rstrip("/"))
+    if usual := urlsplit(dialect.DEFAULT_BASE_URL).path.rstrip("/"):
+        return url.copy_with(path=path or usual, fragment=None)
+    return url.copy_with(path=_VERSION.sub("", path) or "/", fragment=None)

@@ -1,0 +1,83 @@
+"""A rerun's results for programs: the `--json` row and JUnit XML."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from msgspec.structs import asdict
+
+from turntape.display import visible
+from turntape.jsonvalue import JsonObject
+from turntape_replay.rerun.report import turn_lines, turn_name
+from turntape_replay.rerun.results import TapeResult, TurnResult
+
+_NOT_IN_XML = {0xFFFE: "\ufffd", 0xFFFF: "\ufffd"}
+
+
+def result_row(result: TapeResult) -> JsonObject:
+    return {
+        "tape": result.subject.name,
+        "same": result.same,
+        "differences": [
+            asdict(each) | {"conversation": run.recorded.id, "repeat": run.repeat}
+            for run in result.runs
+            for each in run.differences
+        ],
+        "passed": result.passed,
+        "pass_rate": result.pass_rate,
+        "errors": result.errors,
+        "notes": result.notes,
+        "turns": [_turn_row(turn) for turn in result.turns],
+    }
+
+
+def junit_xml(results: Sequence[TapeResult]) -> bytes:
+    """A suite for each tape, and a case for each turn. What could not run is an error."""
+    root = Element("testsuites", name="turntape rerun")
+    for result in results:
+        name = _safe(result.subject.name)
+        suite = SubElement(root, "testsuite", name=name)
+        for turn in result.turns:
+            seconds = f"{(turn.live.latency_ms or 0) / 1000:.3f}"
+            title = f"turn {turn_name(result, turn)}"
+            case = SubElement(suite, "testcase", classname=name, name=title, time=seconds)
+            _describe(case, result, turn)
+        for error in result.errors:
+            case = SubElement(suite, "testcase", classname=name, name="not finished")
+            SubElement(case, "error", message=_safe(error))
+        if result.notes:
+            SubElement(suite, "system-out").text = _safe("\n".join(result.notes))
+    for element in (root, *root):
+        for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(count, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _turn_row(turn: TurnResult) -> JsonObject:
+    recorded = turn.repeats[0].before
+    answers = [each.after and each.after.answer for each in turn.repeats]
+    return {
+        "conversation": turn.conversation,
+        "turn": turn.number,
+        "pass_rate": turn.passes / len(turn.repeats),
+        "recorded": asdict(turn.recorded) | {"answer": recorded and recorded.answer},
+        "live": asdict(turn.live) | {"answers": answers},
+    }
+
+
+def _describe(case: Element, result: TapeResult, turn: TurnResult) -> None:
+    kinds = dict.fromkeys(each.kind for repeat in turn.repeats for each in repeat.differences)
+    text = _safe("\n".join(line.plain for line in turn_lines(result, turn)))
+    if kinds and (result.pass_rate or 0) < result.min_pass_rate:
+        SubElement(case, "failure", message=", ".join(kinds)).text = text
+    elif text:
+        SubElement(case, "system-out").text = text
+    properties = SubElement(case, "properties")
+    for side, figures in (("recorded", turn.recorded), ("live", turn.live)):
+        for name, value in asdict(figures).items():
+            if value is not None:
+                SubElement(properties, "property", name=f"{side}_{name}", value=str(value))
+
+
+def _safe(text: str) -> str:
+    return visible(text).translate(_NOT_IN_XML)

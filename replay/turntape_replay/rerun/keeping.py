@@ -1,0 +1,116 @@
+"""Keep a run on disk as it goes, and make a run the new tape."""
+
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from turntape.jsonvalue import JsonObject, dump
+from turntape.model import Conversation, RoundTrip, ToolExchange
+from turntape.store import Store
+from turntape.tape import Tape, read_tape, tape_of, write_tape
+from turntape_replay.rerun.exports import result_row
+from turntape_replay.rerun.results import Run, TapeResult
+
+
+class RunFolder:
+    """`reruns/TIME/` beside the store's file: a tape of each live run, and results.jsonl.
+
+    They stay out of the store itself, where they would pass for the application's own traffic.
+    """
+
+    def __init__(self, store_path: Path) -> None:
+        with Store.open(store_path, create=True) as store:
+            reruns = store.path.parent / "reruns"
+        reruns.mkdir(mode=0o700, exist_ok=True)
+        (reruns / ".gitignore").write_text("*\n")
+        stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S-")
+        self.path = Path(tempfile.mkdtemp(prefix=stamp, dir=reruns))
+        self.tapes = self.path / "tapes"
+
+    def keep(self, result: TapeResult) -> JsonObject:
+        """Gives the result's row, with the paths of its new tapes."""
+        paths = []
+        for _, runs in itertools.groupby(result.runs, lambda run: run.repeat):
+            if live := [run.live for run in runs if run.turns]:
+                paths.append(_free_name(self.tapes, result))
+                write_tape(_with(result.subject.tape, live), paths[-1])
+        row = result_row(result) | {"recordings": list(map(str, paths))}
+        with (self.path / "results.jsonl").open("a", encoding="utf-8") as results:
+            results.write(dump(row) + "\n")
+        return row
+
+    def accept(self, result: TapeResult) -> Path:
+        """Put the live conversations in the tape. Gives where its old text is kept."""
+        path = result.subject.path
+        assert path
+        tape = read_tape(path)  # Filters may have left some conversations out of the run.
+        live = {run.recorded.id: _as_recording(run) for run in result.runs if run.turns}
+        backup = _free_name(self.path / "replaced", result)
+        shutil.copyfile(path, backup)
+        write_tape(_with(tape, (live.get(each.id, each) for each in tape.conversations)), path)
+        return backup
+
+
+def _free_name(folder: Path, result: TapeResult) -> Path:
+    folder.mkdir(exist_ok=True)
+    stem = Path(result.subject.name).name.partition(".tape")[0]
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := folder / f"{name}.tape.yaml").exists())
+
+
+def _with(tape: Tape, conversations: Iterable[Conversation]) -> Tape:
+    """The tape's rules around other conversations, masked if it was."""
+    return replace(tape, conversations=tape_of(conversations, tape.redact).conversations)
+
+
+def _as_recording(run: Run) -> Conversation:
+    """The live run as the application would have made it, so that `replay` can serve it."""
+    live = run.live
+    trips = {trip.id: trip for trip in live.round_trips}
+    recorded = run.recorded.round_trips[-1]
+    return replace(
+        live,
+        round_trips=tuple(
+            _as_sent_by_application(trip, trips.get(trip.parent or ""), recorded)
+            for trip in live.round_trips
+        ),
+        tool_exchanges=tuple(_tool_traffic(run)),
+    )
+
+
+def _as_sent_by_application(
+    trip: RoundTrip, parent: RoundTrip | None, like: RoundTrip
+) -> RoundTrip:
+    """A rerun sends the whole history, where the application may leave it to the server."""
+    request, habit = trip.request, like.request
+    if not request or not habit or trip.api != like.api:
+        return trip
+    request = replace(request, session_id=request.session_id or habit.session_id)
+    if parent and parent.reply and (habit.previous_reply_id or habit.session_id):
+        reply_id = parent.reply.id if habit.previous_reply_id else None
+        request = replace(request, messages=request.new_messages, previous_reply_id=reply_id)
+    return replace(trip, request=request)
+
+
+def _tool_traffic(run: Run) -> Iterator[ToolExchange]:
+    """The recorded requests to HTTP and MCP tools, for the calls that are still made."""
+    moved = {
+        (turn.before.round_trips[old.step].id, old.index): (
+            turn.after.round_trips[new.step].id,
+            new.index,
+        )
+        for turn in run.turns
+        for change in turn.calls
+        if turn.before and turn.after and (old := change.before) and (new := change.after)
+        if change.state == "same"
+    }
+    for exchange in run.recorded.tool_exchanges:
+        if exchange.round_trip is None or exchange.call_index is None:
+            yield replace(exchange, round_trip=None)
+        elif place := moved.get((exchange.round_trip, exchange.call_index)):
+            yield replace(exchange, round_trip=place[0], call_index=place[1])

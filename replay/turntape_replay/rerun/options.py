@@ -1,0 +1,76 @@
+"""What the user asked of a rerun."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from turntape import dialects
+from turntape.errors import TurntapeError
+from turntape.jsonvalue import Json
+from turntape.model import CachePoint, Request, Settings, Text, ToolDefinition
+
+_NEUTRAL_SETTINGS = set(Settings.__struct_fields__) - {"extra"}
+
+
+class Overrides(msgspec.Struct, frozen=True, kw_only=True):
+    """The change under test. None: as recorded."""
+
+    model: str | None = None
+    system: str | None = None
+    tools: tuple[ToolDefinition, ...] | None = None
+    settings: Mapping[str, Json] = {}  # a value of None takes the setting away
+
+    def __post_init__(self) -> None:
+        self._settings(Settings())
+
+    def apply(self, request: Request) -> Request:
+        request = replace(
+            request, model=self.model or request.model, settings=self._settings(request.settings)
+        )
+        if self.system is not None:
+            cached = [part for part in request.system[-1:] if isinstance(part, CachePoint)]
+            request = replace(request, system=(Text(self.system), *cached) if self.system else ())
+        return request if self.tools is None else replace(request, tools=self.tools)
+
+    def _settings(self, recorded: Settings) -> Settings:
+        if not self.settings:
+            return recorded
+        neutral = msgspec.structs.asdict(recorded)
+        extra = dict(neutral.pop("extra") or {})
+        for name, value in self.settings.items():
+            given = [value] if name == "stop" and isinstance(value, str) else value
+            (neutral if name in _NEUTRAL_SETTINGS else extra)[name] = given
+        neutral["extra"] = {
+            name: value for name, value in extra.items() if value is not None
+        } or None
+        try:
+            return msgspec.convert({k: v for k, v in neutral.items() if v is not None}, Settings)
+        except msgspec.ValidationError as error:
+            raise TurntapeError(f"A setting has the wrong type. {error}. Correct it.") from None
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    overrides: Overrides = Overrides()
+    api: str | None = None
+    base_url: str | None = None
+    profile: str | None = None
+    chain: bool = False
+    max_steps: int | None = None  # round trips in a turn; None: a few more than recorded
+    repeat: int = 1
+    min_pass_rate: float = 1.0
+    jobs: int = 4
+    rpm: int | None = None
+    tpm: int | None = None
+    max_cost: float | None = None  # US dollars
+
+    def __post_init__(self) -> None:
+        if self.api is not None:
+            dialects.named(self.api)
+        for name in ("max_steps", "repeat", "jobs", "rpm", "tpm", "max_cost"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise TurntapeError(f"--{name.replace('_', '-')} is {value}. Give more than 0.")
+        if not 0 <= self.min_pass_rate <= 1:
+            raise TurntapeError(
+                f"--min-pass-rate is {self.min_pass_rate:g}. Give a share from 0 to 1, such as 0.8."
+            )

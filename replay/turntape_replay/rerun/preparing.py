@@ -1,0 +1,112 @@
+"""From recorded requests to those that the live model gets."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from turntape.analysis.turn_paths import TurnPath
+from turntape.dialects.bedrock_invoke.families import family_of_model
+from turntape.dialects.shared.operations import operation_of
+from turntape.dialects.shared.reading import VERBATIM
+from turntape.errors import TurntapeError
+from turntape.model import Conversation, Message, Request, RoundTrip, Usage
+from turntape.tokens import Estimator
+from turntape_replay.rerun.options import Options, Overrides
+from turntape_replay.rerun.portability import Carrier
+
+AGENT_API = "oci-agent"  # Its history, instructions and tools all stay on the server.
+_AGENT_ID_PREFIX = "ocid1."
+_INVOKE_API = "bedrock-invoke"
+
+
+def is_rerunnable(turn: TurnPath) -> bool:
+    """Only chats are. Any other operation is named by the tape, and would choose the URL's path."""
+    requests = [trip.request for trip in turn.round_trips if trip.request]
+    return (
+        bool(turn.replies)
+        and turn.replies[0].extra != VERBATIM
+        and not any(map(operation_of, requests))
+    )
+
+
+class Preparer:
+    """For one conversation."""
+
+    def __init__(self, conversation: Conversation, options: Options, estimator: Estimator) -> None:
+        self._trips = {trip.id: trip for trip in conversation.round_trips}
+        self._options = options
+        self._estimator = estimator
+        self.left_out: set[str] = set()
+
+    def api_for(self, trip: RoundTrip) -> str:
+        return self._options.api or trip.api
+
+    def carrier(self, trip: RoundTrip, api: str) -> Carrier:
+        model = self._options.overrides.model or trip.model
+        # InvokeModel is one dialect in name only: each family of models has its own bodies.
+        other_bodies = api == _INVOKE_API and family_of_model(model) != family_of_model(trip.model)
+        return Carrier(
+            same_dialect=trip.api == api and not other_bodies,
+            same_model=model == trip.model,
+            left_out=self.left_out,
+        )
+
+    def request(self, trip: RoundTrip, api: str) -> Request:
+        """The recorded request, standing alone, with the overrides. Replies are not streamed."""
+        request = self._whole(trip)
+        if request.previous_reply_id and trip.api != api:
+            self.left_out.add("history that the server kept from before the recording")
+            request = replace(request, previous_reply_id=None)
+        request = self._options.overrides.apply(self.carrier(trip, api).request(request))
+        if api == AGENT_API:
+            self._check_agent(request)
+        elif trip.api == AGENT_API and self._options.overrides.tools is None:
+            self.left_out.add("the agent's instructions and tools: see --tool-definitions")
+        if not request.model and not (self._options.base_url and api.startswith("openai")):
+            raise TurntapeError("The recording names no model. Give one with --model.")
+        return replace(request, streamed=False)
+
+    def estimate(self, trip: RoundTrip, request: Request) -> Usage:
+        """The counts that `trip` reported, corrected for how `request` differs from its own."""
+        size, usage = self._estimator.request, trip.usage
+        prompt = size(request)
+        if usage.input_tokens:
+            prompt = max(prompt // 2, usage.input_tokens + prompt - size(self._whole(trip)))
+        reply = self._estimator.message(trip.reply.message) if trip.reply else 0
+        return Usage(input_tokens=prompt, output_tokens=usage.output_tokens or reply)
+
+    def _whole(self, trip: RoundTrip) -> Request:
+        """With the history that the server kept put back, from the round trips before it."""
+        line = [trip]
+        while _leans_on_server(line[-1]) and line[-1].parent in self._trips:
+            line.append(self._trips[line[-1].parent])
+        first, request = line[-1].request or Request(), trip.request or Request()
+        return replace(
+            request,
+            system=request.system or first.system,
+            messages=(*_said_in(reversed(line[1:])), *request.messages),
+            previous_reply_id=first.previous_reply_id,
+            session_id=None,
+        )
+
+    def _check_agent(self, request: Request) -> None:
+        overrides = self._options.overrides
+        names_agent = (request.model or "").startswith(_AGENT_ID_PREFIX)
+        if replace(overrides, model=None) != Overrides() or (overrides.model and not names_agent):
+            raise TurntapeError(
+                "An OCI agent takes no overrides: its model, instructions and tools are kept on "
+                "the server. Change the agent there, or give another API with --api."
+            )
+        if not names_agent:
+            raise TurntapeError("Name the agent to ask: give its endpoint's OCID as --model.")
+
+
+def _leans_on_server(trip: RoundTrip) -> bool:
+    return bool(trip.request and (trip.request.previous_reply_id or trip.request.session_id))
+
+
+def _said_in(trips: Iterator[RoundTrip]) -> Iterator[Message]:
+    for trip in trips:
+        yield from trip.request.messages if trip.request else ()
+        if trip.reply and trip.reply.parts:
+            yield trip.reply.message

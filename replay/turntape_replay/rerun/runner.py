@@ -1,0 +1,86 @@
+"""Run many tapes at once."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+from turntape import tokens
+from turntape_replay.rerun.conversation_run import INTERRUPTED, ConversationRun
+from turntape_replay.rerun.live_model import LiveModels
+from turntape_replay.rerun.options import Options
+from turntape_replay.rerun.pacing import Pace
+from turntape_replay.rerun.results import Subject, TapeResult
+
+
+class Runner:
+    """One budget and one pace for everything that it runs."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._pace = Pace(options.rpm, options.tpm, options.max_cost)
+        self._models = LiveModels(options, self._pace)
+        self._estimator = tokens.estimator()
+        self._unreported: dict[int, tuple[Subject, list[ConversationRun]]] = {}
+
+    def run(
+        self, subjects: Sequence[Subject], on_progress: Callable[[], object] = lambda: None
+    ) -> Iterator[TapeResult]:
+        """Each result as soon as it is whole. `on_progress` is called for each conversation."""
+        self._unreported = {at: (each, self._runs_of(each)) for at, each in enumerate(subjects)}
+        left = {at: len(runs) for at, (_, runs) in self._unreported.items()}
+        waiting = deque((at, run) for at, (_, runs) in self._unreported.items() for run in runs)
+        finished: queue.SimpleQueue[int | BaseException] = queue.SimpleQueue()
+        for _ in range(min(self._options.jobs, len(waiting))):
+            # Daemons, so that an interrupt need not wait for a slow reply.
+            threading.Thread(target=_work, args=(waiting, finished), daemon=True).start()
+        while self._unreported:
+            if isinstance(at := finished.get(), BaseException):
+                self._pace.stop("The run failed.")
+                raise at
+            on_progress()
+            left[at] -= 1
+            if not left[at]:
+                yield self._result(*self._unreported.pop(at))
+
+    def interrupt(self) -> list[TapeResult]:
+        """Send nothing more, and give what the unfinished tapes have come to."""
+        self._pace.stop(INTERRUPTED)
+        return [self._result(*each) for each in self._unreported.values()]
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pace.stop(INTERRUPTED)
+        self._models.close()
+
+    def _runs_of(self, subject: Subject) -> list[ConversationRun]:
+        tape, options = subject.tape, self._options
+        return [
+            ConversationRun(each, repeat, tape.expect, options, self._models, self._estimator)
+            for repeat in range(1, options.repeat + 1)
+            for each in tape.conversations
+        ]
+
+    def _result(self, subject: Subject, runs: list[ConversationRun]) -> TapeResult:
+        return TapeResult(
+            subject=subject,
+            runs=tuple(run.result() for run in runs),
+            min_pass_rate=self._options.min_pass_rate,
+        )
+
+
+def _work(
+    waiting: deque[tuple[int, ConversationRun]], finished: "queue.SimpleQueue[int | BaseException]"
+) -> None:
+    while True:
+        try:
+            at, run = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            run.run()
+        except BaseException as error:
+            finished.put(error)
+        finished.put(at)

@@ -1,0 +1,78 @@
+"""Whether a live turn still does what the recorded one did."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from turntape.analysis.call_changes import CallChange, call_changes
+from turntape.analysis.diff import Difference, TurnDiff, call_differences, call_row
+from turntape.analysis.figures import tokens_of
+from turntape.analysis.turn_paths import TurnPath
+from turntape.model import ToolCall
+from turntape.tape.expectations import Expectations
+from turntape.tokens import Estimator
+
+
+class LiveTurn(msgspec.Struct, frozen=True):
+    path: TurnPath
+    unstubbed: tuple[ToolCall, ...] = ()  # the calls that ended it
+    at_step_limit: bool = False
+
+
+def judge(recorded: TurnPath, live: LiveTurn, expect: Expectations) -> TurnDiff:
+    number = recorded.number
+    calls = _comparable(call_changes(recorded.replies, live.path.replies, expect), recorded, live)
+    differences = call_differences(number, calls)
+    # A call that the recording also made, but left without a result, is no regression.
+    differences += [
+        Difference("missing_stub", number, None, call_row(each.after))
+        for each in calls
+        if each.state in ("changed", "extra") and each.after and each.after.call in live.unstubbed
+    ]
+    if live.at_step_limit and (differences or recorded.answer is not None):
+        differences.append(
+            Difference("loop", number, len(recorded.replies), len(live.path.replies))
+        )
+    rules = expect.of_turn(number)
+    if rules.wording and (answer := live.path.answer) is not None:
+        unmet = rules.wording.unmet(recorded.answer, answer)
+        differences += [Difference("wording", number, wanted, answer) for wanted in unmet]
+    if rules.token_budget and (used := _tokens_used(live.path)) > rules.token_budget:
+        differences.append(Difference("token_budget", number, rules.token_budget, used))
+    return TurnDiff(
+        number=number,
+        before=recorded,
+        after=live.path,
+        calls=tuple(calls),
+        differences=tuple(differences),
+    )
+
+
+def _comparable(
+    changes: Sequence[CallChange], recorded: TurnPath, live: LiveTurn
+) -> list[CallChange]:
+    """Leave out the calls that lie past the point where the other side was cut short."""
+    steps_recorded = max(
+        [
+            len(recorded.replies),
+            *(each.after.step + 1 for each in changes if each.before and each.after),
+        ]
+    )
+    is_cut = live.path.answer is None
+
+    def is_beyond(change: CallChange) -> bool:
+        if change.state == "extra":
+            return recorded.answer is None and change.placed.step >= steps_recorded
+        return change.state == "missing" and is_cut and change.placed.step >= len(live.path.replies)
+
+    return [change for change in changes if not is_beyond(change)]
+
+
+def _tokens_used(live: TurnPath) -> int:
+    """A server that reports no counts must not get past the budget."""
+    estimate = Estimator()
+    return sum(
+        tokens_of(trip) or estimate.request(trip.request) + estimate.message(trip.reply.message)
+        for trip in live.round_trips
+        if trip.request and trip.reply
+    )
