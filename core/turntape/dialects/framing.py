@@ -105,7 +105,7 @@ def _aws_events(body: bytes) -> Iterator[Json]:
                 yield _aws_event(frame.headers, _value_or_text(frame.payload))
 
 
-def _aws_event(headers: Mapping[str, Json], payload: Json) -> Json:
+def _aws_event(headers: Json, payload: Json) -> Json:
     if code := headers.get(":exception-type") or headers.get(":error-code"):
         message = as_object(payload).get("message") or headers.get(":error-message")
         return {"error": {"code": code, "message": message}}

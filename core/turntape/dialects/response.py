@@ -9,7 +9,7 @@ from turntape.dialects.base import Dialect
 from turntape.dialects.framing import read_events
 from turntape.dialects.shared import bedrock
 from turntape.dialects.shared.failures import failure_in
-from turntape.dialects.shared.reading import verbatim
+from turntape.dialects.shared.reading import VERBATIM
 from turntape.jsonvalue import Json, parse
 from turntape.model import Reply, Unknown
 
@@ -26,24 +26,31 @@ def read_response(
     if value is None:
         return _read_other_bytes(body)
     reply = _read_body(dialect, value) if events is None else _read_stream(dialect, events)
-    if value and not (reply.parts or reply.error or dialect.side_of(value) == "reply"):
-        reply = verbatim(value, reply)
     is_bedrock = dialect.DEFAULT_BASE_URL == bedrock.BASE_URL
     return bedrock.with_header_counts(reply, headers) if headers and is_bedrock else reply
 
 
 def _read_body(dialect: Dialect, body: Json) -> Reply:
     reply = dialect.read_reply(body)
-    failure = failure_in(body)
-    return replace(reply, error=failure) if failure else reply
+    if failure := failure_in(body):
+        return replace(reply, error=failure)
+    return _or_verbatim(reply, dialect, body)
 
 
 def _read_stream(dialect: Dialect, events: list[Json]) -> Reply:
-    reply = dialect.read_stream(events)
-    if failure := next(filter(None, map(failure_in, events)), reply.error):
+    whole = [event for event in events if not (isinstance(event, str) and event.startswith("{"))]
+    reply = dialect.read_stream(whole)
+    if failure := next(filter(None, map(failure_in, whole)), reply.error):
         return replace(reply, error=failure, incomplete=False)
-    has_broken_event = any(isinstance(event, str) and event.startswith("{") for event in events)
-    return replace(reply, incomplete=True) if has_broken_event else reply
+    reply = _or_verbatim(reply, dialect, whole)
+    return reply if len(whole) == len(events) else replace(reply, incomplete=True)
+
+
+def _or_verbatim(reply: Reply, dialect: Dialect, body: Json) -> Reply:
+    """Keep a body of unknown shape, such as embeddings, whole, beside any counts found in it."""
+    if reply.parts or reply.error or not body or dialect.side_of(body) == "reply":
+        return reply
+    return replace(reply, parts=(Unknown(body),), incomplete=False, extra=VERBATIM)
 
 
 def _read_other_bytes(body: bytes) -> Reply:

@@ -22,7 +22,7 @@ from turntape.dialects.shared.writing import (
     plain_text,
     present,
     required_schema,
-    turn_taking_role,
+    turn_taking_message,
     write_content,
     written_tools,
 )
@@ -85,11 +85,8 @@ def write_body(request: Request) -> JsonObject:
         max_tokens=_DEFAULT_MAX_TOKENS if settings.max_tokens is None else settings.max_tokens,
         system=plain_text(request.system) or write_content(request.system, write_block),
         messages=[
-            {
-                "role": turn_taking_role(message),
-                "content": write_content(message.parts, write_block),
-            }
-            for message in with_call_ids(request.messages, _CALL_ID, unique=True)
+            turn_taking_message(message, write_content(message.parts, write_block))
+            for message in with_call_ids(request.messages, _CALL_ID)
             if message.parts
         ],
         tools=written_tools(request, _write_tool),

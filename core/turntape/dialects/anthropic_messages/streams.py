@@ -1,6 +1,5 @@
 """Messages stream events, both ways."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -8,14 +7,14 @@ from msgspec.structs import replace
 from turntape.dialects.anthropic_messages import replies
 from turntape.dialects.framing import typed_sse_event
 from turntape.dialects.shared.reading import objects, rest
-from turntape.dialects.shared.streams import Growing
+from turntape.dialects.shared.streams import Blocks, Growing
 from turntape.dialects.shared.writing import SSE, ReplyWriter, arguments_text
-from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, dump, parse
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dump, parse
 from turntape.model import Reply, Request, Usage
 
 
 def read_stream(events: Iterable[Json]) -> Reply:
-    blocks: defaultdict[int | None, Growing] = defaultdict(Growing)
+    blocks = Blocks(Growing)
     body: JsonObject = {}
     usage: JsonObject = {}
     content: list[Json] = []
@@ -23,11 +22,9 @@ def read_stream(events: Iterable[Json]) -> Reply:
     for event in map(as_object, events):
         match event.get("type"):
             case "content_block_delta":
-                _add_delta(blocks[as_count(event.get("index"))], as_object(event.get("delta")))
+                _add_delta(blocks.at(event.get("index")), as_object(event.get("delta")))
             case "content_block_start":
-                blocks[as_count(event.get("index"))] = Growing(
-                    as_object(event.get("content_block"))
-                )
+                blocks.start(event.get("index")).begin(as_object(event.get("content_block")))
             case "message_start":
                 body = dict(as_object(event.get("message")))
                 content = as_list(body.get("content"))
@@ -39,7 +36,7 @@ def read_stream(events: Iterable[Json]) -> Reply:
                 usage |= rest(as_object(event.get("usage"))) or {}
             case "message_stop":
                 has_ended = True
-    content = content + [_whole_block(block.whole()) for block in blocks.values()]
+    content = content + [_whole_block(block.whole()) for block in blocks.all]
     reply = replies.read_reply(body | {"content": content, "usage": usage})
     return replace(reply, incomplete=not has_ended)
 
@@ -70,7 +67,7 @@ def write_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
 def _message_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
     body = replies.write_body(request, reply)
     ending = {name: body.pop(name) for name in ("stop_reason", *replies.ENDING) if name in body}
-    start = {"content": [], "stop_reason": None, "stop_sequence": None}
+    start: JsonObject = {"content": [], "stop_reason": None, "stop_sequence": None}
     usage = body["usage"]
     yield {
         "type": "message_start",
@@ -95,7 +92,7 @@ def _split(block: JsonObject, arguments: Iterator[str]) -> tuple[JsonObject, lis
                 {"type": "citations_delta", "citation": each}
                 for each in as_list(block.get("citations"))
             ]
-            first = block | {"text": ""} | ({"citations": []} if cited else {})
+            first: JsonObject = block | {"text": ""} | ({"citations": []} if cited else {})
             return first, [*cited, {"type": "text_delta", "text": text}]
         case {"type": "thinking", "thinking": text, "signature": signature}:
             return block | {"thinking": "", "signature": ""}, [

@@ -34,8 +34,9 @@ def read_block(block: JsonObject) -> Part:
     if isinstance(use := block.get("toolUse"), dict) and use.get("type") != "server_tool_use":
         extra = rest(use, "toolUseId", "name", "input", "type")
         return tool_call(use.get("toolUseId"), use.get("name"), use.get("input"), extra)
-    # Only the result of a tool that the server ran has a type.
-    if isinstance(result := block.get("toolResult"), dict) and not result.get("type"):
+    # The result of a tool that the server ran has a type of its own.
+    result = block.get("toolResult")
+    if isinstance(result, dict) and result.get("type") in (None, "tool_result"):
         return _read_result(result)
     return _read_rarer_block(block)
 
@@ -65,7 +66,7 @@ def _read_result(result: JsonObject) -> ToolResult:
         parts=read_content(content, _read_result_block),
         structured=bool(blocks) and all("json" in block for block in blocks),
         is_error=result.get("status") == "error",
-        extra=rest(result, "toolUseId", "content", "status"),
+        extra=rest(result, "toolUseId", "content", "status", "type"),
     )
 
 

@@ -25,7 +25,7 @@ from turntape.dialects.shared.writing import (
     merged,
     present,
     required_schema,
-    turn_taking_role,
+    turn_taking_message,
 )
 from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, parse
 from turntape.model import Message, Request, Settings, ToolDefinition
@@ -102,8 +102,8 @@ def write_body(request: Request) -> JsonObject:
     body = present(
         system=[write_block(part) for part in request.system],
         messages=[
-            {"role": turn_taking_role(message), "content": list(map(write_block, message.parts))}
-            for message in with_call_ids(request.messages, _CALL_ID, unique=True)
+            turn_taking_message(message, [write_block(part) for part in message.parts])
+            for message in with_call_ids(request.messages, _CALL_ID)
             if message.parts
         ],
         inferenceConfig=present(

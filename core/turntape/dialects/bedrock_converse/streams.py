@@ -10,27 +10,28 @@ from turntape.dialects.bedrock_converse.blocks import write_block
 from turntape.dialects.shared import bedrock
 from turntape.dialects.shared.call_ids import reply_parts
 from turntape.dialects.shared.reading import pick, rest
-from turntape.dialects.shared.streams import Growing
+from turntape.dialects.shared.streams import Blocks, Growing
 from turntape.dialects.shared.writing import ReplyWriter, arguments_text, extra_of
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, dump, parse
+from turntape.jsonvalue import Json, JsonObject, as_object, dump, parse
 from turntape.model import Part, Reply, Request, ToolCall, Usage
 
 EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "messageStop"}
 
 
 def read_stream(events: Iterable[Json]) -> Reply:
-    blocks: defaultdict[int | None, _Block] = defaultdict(_Block)
+    blocks = Blocks(_Block)
     body: JsonObject = {}
     for event in events:
         match event:
-            case {"contentBlockDelta": dict(fields)} | {"contentBlockStart": dict(fields)}:
-                block = blocks[as_count(fields.get("contentBlockIndex"))]
-                block.add(as_object(fields.get("delta") or fields.get("start")))
+            case {"contentBlockDelta": dict(fields)}:
+                blocks.at(fields.get("contentBlockIndex")).add(as_object(fields.get("delta")))
+            case {"contentBlockStart": dict(fields)}:
+                blocks.start(fields.get("contentBlockIndex")).add(as_object(fields.get("start")))
             case {"messageStop": dict(fields)}:
                 body |= fields
             case {"metadata": dict(fields)}:
                 body |= {"usage": None, **fields}
-    content = [whole for block in blocks.values() for whole in block.whole()]
+    content = [whole for block in blocks.all for whole in block.whole()]
     reply = replies.read_reply(body | {"output": {"message": {"content": content}}})
     return replace(reply, incomplete=not (reply.stop_reason and "usage" in body))
 

@@ -4,25 +4,18 @@ Operations that no other dialect knows are read here too, since they also use qu
 """
 
 from turntape.dialects.base import Route, Side
-from turntape.dialects.bedrock_invoke.families import OWN_FAMILIES
-from turntape.dialects.bedrock_invoke.replies import read_reply, read_stream, write_reply
-from turntape.dialects.bedrock_invoke.requests import read_message, read_request, write_request
+from turntape.dialects.bedrock_invoke.families import FAMILIES
+from turntape.dialects.bedrock_invoke.replies import read_reply as read_reply
+from turntape.dialects.bedrock_invoke.replies import read_stream as read_stream
+from turntape.dialects.bedrock_invoke.replies import write_reply as write_reply
+from turntape.dialects.bedrock_invoke.requests import read_message as read_message
+from turntape.dialects.bedrock_invoke.requests import read_request as read_request
+from turntape.dialects.bedrock_invoke.requests import write_request as write_request
 from turntape.dialects.shared import bedrock
-from turntape.dialects.shared.bedrock import write_error
-from turntape.dialects.shared.failures import read_error
+from turntape.dialects.shared.bedrock import write_error as write_error
+from turntape.dialects.shared.failures import read_error as read_error
 from turntape.dialects.shared.reading import dig
 from turntape.jsonvalue import Json, as_object
-
-__all__ = [
-    "read_error",
-    "read_message",
-    "read_reply",
-    "read_request",
-    "read_stream",
-    "write_error",
-    "write_reply",
-    "write_request",
-]
 
 NAME = "bedrock-invoke"
 HISTORY_FIELD = "messages"
@@ -41,10 +34,10 @@ def read_route(url: str) -> Route | None:
 
 
 def side_of(body: Json) -> Side | None:
-    """Only the families that no other dialect has. `prompt` alone is too common a word."""
+    """A prompt needs a setting beside it: `prompt` alone is too common a word."""
     first = dig(body, 0) if isinstance(body, list) else body
-    if any(family.is_reply(first) for family in OWN_FAMILIES):
+    if any(family.is_reply(first) for family in FAMILIES):
         return "reply"
     fields = as_object(body)
-    is_request = any(family.is_request(fields) for family in OWN_FAMILIES)
+    is_request = any(family.prompt_field and family.is_request(fields) for family in FAMILIES)
     return "request" if is_request or fields.keys() >= {"prompt", "max_tokens"} else None

@@ -87,8 +87,7 @@ CHAT = Family(
     write_events=openai_chat.write_reply.events,
 )
 
-OWN_FAMILIES = (COMMAND_R, *PROMPT_FAMILIES)
-FAMILIES = (*OWN_FAMILIES, CLAUDE, NOVA, CHAT, COMPLETION)
+FAMILIES = (COMMAND_R, *PROMPT_FAMILIES, CLAUDE, NOVA, CHAT, COMPLETION)
 
 
 def family_of_model(model: str | None) -> Family:

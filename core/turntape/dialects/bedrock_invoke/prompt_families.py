@@ -16,7 +16,7 @@ _CLAUDE_TEXT = Layout(
     stop="stop_sequences",
     own_fields=("max_tokens_to_sample",),
     speakers=("Human", "Assistant"),
-    reply=Places(("completion",), ("stop_reason",)),
+    reply=Places(("completion",), ("stop_reason",), signs=("stop_reason",)),
     words={"stop_sequence": "end", "max_tokens": "max_tokens"},
 )
 _TITAN = Layout(
@@ -52,7 +52,11 @@ _LLAMA = Layout(
     stop=None,
     own_fields=("max_gen_len",),
     reply=Places(
-        ("generation",), ("stop_reason",), ("prompt_token_count",), ("generation_token_count",)
+        ("generation",),
+        ("stop_reason",),
+        ("prompt_token_count",),
+        ("generation_token_count",),
+        signs=("stop_reason", "generation_token_count"),
     ),
     words=_USUAL_WORDS,
 )
@@ -64,7 +68,7 @@ _COMMAND = Layout(
     stop="stop_sequences",
     own_fields=("p", "k", "num_generations", "return_likelihoods"),
     reply=Places(("generations", 0, "text"), ("generations", 0, "finish_reason")),
-    chunk=Places(("text",), ("finish_reason",)),
+    chunk=Places(("text",), ("finish_reason",), signs=("is_finished", "finish_reason")),
     words=COHERE_WORDS,
 )
 _JURASSIC = Layout(

@@ -24,6 +24,11 @@ class Places(msgspec.Struct, frozen=True):
     stop: Path
     input_tokens: Path | None = None
     output_tokens: Path | None = None
+    signs: tuple[str, ...] = ()  # one must stand beside a text field that has a common name
+
+    def are_in(self, body: Json) -> bool:
+        has_text = isinstance(dig(body, *self.text), str)
+        return has_text and (not self.signs or any(sign in body for sign in self.signs))
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,11 +53,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def is_reply(self, body: Json) -> bool:
-        return any(
-            isinstance(dig(body, *places.text), str)
-            and (len(places.text) > 1 or _has_more_than_text(body, places))
-            for places in self._places
-        )
+        return any(places.are_in(body) for places in self._places)
 
     @property
     def _places(self) -> tuple[Places, ...]:
@@ -135,11 +136,6 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
         _put(body, places.input_tokens, reply.usage.input_tokens)
         _put(body, places.output_tokens, reply.usage.output_tokens)
         return body
-
-
-def _has_more_than_text(body: JsonObject, places: Places) -> bool:
-    """A lone field with a common name, such as "text", proves nothing."""
-    return not body.keys().isdisjoint({places.stop[0], "is_finished", "index"})
 
 
 def _count(chunk: Json, path: Path | None, earlier: int | None) -> int | None:

@@ -9,13 +9,14 @@ from turntape.dialects.base import WireReply
 from turntape.dialects.bedrock_invoke.families import FAMILIES
 from turntape.dialects.bedrock_invoke.requests import family_of
 from turntape.dialects.shared import bedrock
-from turntape.dialects.shared.reading import objects
-from turntape.dialects.shared.writing import ReplyWriter
+from turntape.dialects.shared.reading import objects, pick
+from turntape.dialects.shared.writing import ReplyWriter, extra_of
 from turntape.jsonvalue import Json, JsonObject, as_count, as_object, dump
 from turntape.model import Reply, Request, Usage
 
 _METRICS = "amazon-bedrock-invocationMetrics"
 _GUARDRAIL = "amazon-bedrock-guardrailAction"
+_TRACE = "amazon-bedrock-trace"
 
 
 def read_reply(body: Json) -> Reply:
@@ -36,17 +37,22 @@ def read_stream(events: Iterable[Json]) -> Reply:
 
 
 def _with_additions(reply: Reply, chunks: list[JsonObject]) -> Reply:
-    if any(chunk.get(_GUARDRAIL) == "INTERVENED" for chunk in chunks):
-        reply = replace(reply, stop_reason="blocked")
-    metrics = next((chunk[_METRICS] for chunk in reversed(chunks) if _METRICS in chunk), None)
-    return bedrock.with_metrics(reply, as_object(metrics)) if metrics else reply
+    added = {
+        name: chunk[name]
+        for chunk in chunks
+        for name in (_GUARDRAIL, _TRACE, _METRICS)
+        if chunk.get(name) not in (None, "NONE")
+    }
+    if _GUARDRAIL in added:
+        extra = extra_of(reply) | pick(added, _GUARDRAIL, _TRACE)
+        reply = replace(reply, stop_reason="blocked", extra=extra or None)
+    return bedrock.with_metrics(reply, as_object(added.get(_METRICS)))
 
 
 def _for_family(reply: Reply) -> tuple[Reply, JsonObject]:
-    """The reply as the family is to write it, and Bedrock's mark of a guardrail."""
-    if reply.stop_reason == "blocked":
-        return replace(reply, stop_reason="end"), {_GUARDRAIL: "INTERVENED"}
-    return reply, {}
+    """The reply as the model ended it, and what a guardrail added."""
+    guardrail = pick(extra_of(reply), _GUARDRAIL, _TRACE)
+    return replace(reply, stop_reason="end") if guardrail else reply, guardrail
 
 
 def _write_body(request: Request, reply: Reply) -> JsonObject:
@@ -63,7 +69,9 @@ def _write_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
     ]
     if chunks and not (reply.error or reply.incomplete):
         chunks[-1] |= {_METRICS: bedrock.write_metrics(reply)}
-    yield from (chunk | guardrail for chunk in chunks)
+    if chunks:
+        chunks[-1] |= guardrail
+    yield from chunks
     if reply.error:
         yield bedrock.error_event(reply.error)
 

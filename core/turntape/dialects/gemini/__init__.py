@@ -4,23 +4,16 @@ import re
 from urllib.parse import unquote
 
 from turntape.dialects.base import Route, Side
-from turntape.dialects.gemini.parts import read_message
-from turntape.dialects.gemini.replies import read_reply, read_stream, write_error, write_reply
-from turntape.dialects.gemini.requests import read_request, write_request
-from turntape.dialects.shared.failures import read_error
+from turntape.dialects.gemini.parts import read_message as read_message
+from turntape.dialects.gemini.replies import read_reply as read_reply
+from turntape.dialects.gemini.replies import read_stream as read_stream
+from turntape.dialects.gemini.replies import write_error as write_error
+from turntape.dialects.gemini.replies import write_reply as write_reply
+from turntape.dialects.gemini.requests import read_request as read_request
+from turntape.dialects.gemini.requests import write_request as write_request
+from turntape.dialects.shared.failures import read_error as read_error
 from turntape.dialects.shared.reading import camel, dig, path_of
 from turntape.jsonvalue import Json
-
-__all__ = [
-    "read_error",
-    "read_message",
-    "read_reply",
-    "read_request",
-    "read_stream",
-    "write_error",
-    "write_reply",
-    "write_request",
-]
 
 NAME = "gemini"
 HISTORY_FIELD = "contents"

@@ -7,23 +7,15 @@ import re
 from urllib.parse import unquote
 
 from turntape.dialects.base import Route, Side
-from turntape.dialects.oci_agent.replies import read_reply, read_stream, write_error, write_reply
-from turntape.dialects.oci_agent.requests import read_request, write_request
-from turntape.dialects.shared.failures import read_error
-from turntape.dialects.shared.reading import camel, dig, path_of
-from turntape.dialects.shared.reading import unknown_message as read_message
+from turntape.dialects.oci_agent.replies import read_reply as read_reply
+from turntape.dialects.oci_agent.replies import read_stream as read_stream
+from turntape.dialects.oci_agent.replies import write_error as write_error
+from turntape.dialects.oci_agent.replies import write_reply as write_reply
+from turntape.dialects.oci_agent.requests import read_request as read_request
+from turntape.dialects.oci_agent.requests import write_request as write_request
+from turntape.dialects.shared.failures import read_error as read_error
+from turntape.dialects.shared.reading import camel, dig, path_of, unknown_message
 from turntape.jsonvalue import Json
-
-__all__ = [
-    "read_error",
-    "read_message",
-    "read_reply",
-    "read_request",
-    "read_stream",
-    "write_error",
-    "write_reply",
-    "write_request",
-]
 
 NAME = "oci-agent"
 HISTORY_FIELD = ""  # a request has none
@@ -31,6 +23,8 @@ DEFAULT_BASE_URL = "https://agent-runtime.generativeai.{region}.oci.oraclecloud.
 BARE_URL = "/20240531/agentEndpoints//actions/chat"
 
 _PATH = re.compile(r"/agentEndpoints/([^/]*)/actions/chat$")
+
+read_message = unknown_message
 
 
 def read_route(url: str) -> Route | None:

@@ -6,26 +6,17 @@ Legacy completions, embeddings and image generation use the same quotas, and are
 import re
 
 from turntape.dialects.base import Route, Side
-from turntape.dialects.openai_chat.messages import read_message
-from turntape.dialects.openai_chat.replies import read_reply
-from turntape.dialects.openai_chat.requests import read_request, write_request
-from turntape.dialects.openai_chat.streams import read_stream, write_reply
+from turntape.dialects.openai_chat.messages import read_message as read_message
+from turntape.dialects.openai_chat.replies import read_reply as read_reply
+from turntape.dialects.openai_chat.requests import read_request as read_request
+from turntape.dialects.openai_chat.requests import write_request as write_request
+from turntape.dialects.openai_chat.streams import read_stream as read_stream
+from turntape.dialects.openai_chat.streams import write_reply as write_reply
 from turntape.dialects.shared import openai
-from turntape.dialects.shared.failures import read_error
-from turntape.dialects.shared.openai import write_error
+from turntape.dialects.shared.failures import read_error as read_error
+from turntape.dialects.shared.openai import write_error as write_error
 from turntape.dialects.shared.reading import dig, path_of
-from turntape.jsonvalue import Json
-
-__all__ = [
-    "read_error",
-    "read_message",
-    "read_reply",
-    "read_request",
-    "read_stream",
-    "write_error",
-    "write_reply",
-    "write_request",
-]
+from turntape.jsonvalue import Json, as_object
 
 NAME = "openai-chat"
 HISTORY_FIELD = "messages"
@@ -48,7 +39,12 @@ def read_route(url: str) -> Route | None:
 def side_of(body: Json) -> Side | None:
     if isinstance(body, list):
         is_chunk = dig(body, 0, "object") != "chat.completion"
-        return "reply" if is_chunk and isinstance(dig(body, 0, "choices"), list) else None
-    if isinstance(dig(body, "choices"), list):
+        return "reply" if is_chunk and _has_choices(dig(body, 0)) else None
+    if _has_choices(body):
         return "reply"
     return "request" if dig(body, "messages", 0, "role") else None
+
+
+def _has_choices(body: Json) -> bool:
+    first = as_object(dig(body, "choices", 0))
+    return dig(body, "choices") == [] or bool(first.keys() & {"message", "delta", "finish_reason"})

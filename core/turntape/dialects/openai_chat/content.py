@@ -21,8 +21,8 @@ def read_block(block: JsonObject) -> Part:
             return Reasoning("".join(texts), THINKING)
         case {"type": "image_url", "image_url": str(url)}:
             return media_urls.media_at("image", url, None, None)
-        case {"type": "image_url", "image_url": {"url": str(url), **others}}:
-            return media_urls.media_at("image", url, None, rest(others))
+        case {"type": "image_url", "image_url": {"url": str(url)} as image}:
+            return media_urls.media_at("image", url, None, rest(image, "url"))
         case {"type": "file", "file": dict(file)}:
             url = as_string(file.get("file_data") or file.get("file_id"))
             return media_urls.media_at("document", url, as_text(file.get("filename")), None)

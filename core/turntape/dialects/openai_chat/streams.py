@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turntape.dialects.framing import DONE, sse_event
 from turntape.dialects.openai_chat import replies
 from turntape.dialects.shared.reading import as_string, dig, objects, pick
-from turntape.dialects.shared.streams import Growing
+from turntape.dialects.shared.streams import Blocks, Growing
 from turntape.dialects.shared.writing import SSE, ReplyWriter, present
 from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text
 from turntape.model import Reply, Request
@@ -41,13 +41,12 @@ def read_stream(events: Iterable[Json]) -> Reply:
 class _Choice:
     def __init__(self) -> None:
         self._ending: JsonObject = {}
-        self._message = Growing({"role": "assistant"})
+        self._message = Growing()
         self._logprobs = Growing()
         self._content: list[Json] = []
         self._details: list[JsonObject] = []
         self._function = Growing()
-        self._calls: list[list[JsonObject]] = []  # each call's fragments
-        self._open_calls: dict[int | None, list[JsonObject]] = {}
+        self._calls = Blocks[list[JsonObject]](list)  # each call's fragments
 
     def add(self, choice: JsonObject) -> None:
         self._ending |= pick(choice, "finish_reason", "stop_reason", "error")
@@ -62,12 +61,9 @@ class _Choice:
         self._message.add_all(delta, _GROWING_FIELDS)
 
     def _add_to_call(self, fragment: JsonObject) -> None:
-        """Some servers give every call the same index, or none."""
-        index = as_count(fragment.get("index"))
-        call = self._open_calls.get(index)
-        if call is None or _starts_another_call(fragment, call[0]):
-            call = self._open_calls[index] = []
-            self._calls.append(call)
+        call = self._calls.at(fragment.get("index"))
+        if call and _starts_another_call(fragment, call):
+            call = self._calls.start(fragment.get("index"))
         call.append(fragment)
 
     def whole(self) -> JsonObject:
@@ -75,17 +71,23 @@ class _Choice:
             content=_whole_content(self._content),
             reasoning_details=_whole_details(self._details),
             function_call=self._function.whole(),
-            tool_calls=[_whole_call(fragments) for fragments in self._calls],
+            tool_calls=[_whole_call(fragments) for fragments in self._calls.all],
         )
-        return {"message": message, **self._ending, **present(logprobs=self._logprobs.whole())}
+        return {
+            "message": message | {"role": "assistant"},
+            **self._ending,
+            **present(logprobs=self._logprobs.whole()),
+        }
 
 
-def _starts_another_call(fragment: JsonObject, first: JsonObject) -> bool:
+def _starts_another_call(fragment: JsonObject, call: list[JsonObject]) -> bool:
+    """Some servers give every call the same index or none, and the same id or none."""
     if not dig(fragment, "function", "name"):
         return False
-    if as_text(fragment.get("id")) and as_text(first.get("id")):
-        return bool(fragment["id"] != first["id"])
-    return fragment.get("index") is None
+    if as_text(fragment.get("id")) and fragment["id"] != (call[0].get("id") or fragment["id"]):
+        return True
+    before, now = (as_string(dig(each, "function", "arguments")) for each in (call[-1], fragment))
+    return before.endswith("}") and now.startswith("{")
 
 
 def _whole_call(fragments: list[JsonObject]) -> JsonObject:
@@ -101,9 +103,9 @@ def _whole_content(fragments: list[Json]) -> Json:
     if all(isinstance(fragment, str) for fragment in fragments):
         return "".join(fragments)
     blocks: list[Json] = []
-    for is_thinking, run in groupby(fragments, lambda each: dig(each, "type") == "thinking"):
+    for is_thinking, run in groupby(fragments, lambda each: bool(dig(each, "thinking", 0))):
         if is_thinking:
-            pieces = [piece for each in run for piece in as_list(each.get("thinking"))]
+            pieces = [piece for each in run for piece in as_list(each["thinking"])]
             blocks.append({"type": "thinking", "thinking": pieces})
         else:
             blocks += run

@@ -3,26 +3,17 @@
 import re
 
 from turntape.dialects.base import Route, Side
-from turntape.dialects.openai_responses.items import read_message
-from turntape.dialects.openai_responses.replies import read_reply
-from turntape.dialects.openai_responses.requests import read_request, write_request
-from turntape.dialects.openai_responses.streams import read_stream, write_reply
+from turntape.dialects.openai_responses.items import read_message as read_message
+from turntape.dialects.openai_responses.replies import read_reply as read_reply
+from turntape.dialects.openai_responses.requests import read_request as read_request
+from turntape.dialects.openai_responses.requests import write_request as write_request
+from turntape.dialects.openai_responses.streams import read_stream as read_stream
+from turntape.dialects.openai_responses.streams import write_reply as write_reply
 from turntape.dialects.shared import openai
-from turntape.dialects.shared.failures import read_error
-from turntape.dialects.shared.openai import write_error
+from turntape.dialects.shared.failures import read_error as read_error
+from turntape.dialects.shared.openai import write_error as write_error
 from turntape.dialects.shared.reading import as_string, dig, path_of
 from turntape.jsonvalue import Json, as_object
-
-__all__ = [
-    "read_error",
-    "read_message",
-    "read_reply",
-    "read_request",
-    "read_stream",
-    "write_error",
-    "write_reply",
-    "write_request",
-]
 
 NAME = "openai-responses"
 HISTORY_FIELD = "input"

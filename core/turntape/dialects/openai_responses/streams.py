@@ -34,7 +34,7 @@ def read_stream(events: Iterable[Json]) -> Reply:
         if kind in _DELTAS:
             items[index].add(kind, event.get("delta"))
         elif isinstance(item := event.get("item"), dict):
-            items[index] = Growing(item)
+            items[index].begin(item)
         response = as_object(event.get("response")) or response
         has_ended = has_ended or kind in _LAST_EVENTS
     output = response.get("output") or [_whole_item(item.whole()) for item in items.values()]
@@ -56,7 +56,7 @@ def write_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
 
 def _events(request: Request, reply: Reply) -> Iterator[JsonObject]:
     response = replies.write_body(request, reply)
-    begun = {"status": "in_progress", "output": [], "usage": None, "error": None}
+    begun: JsonObject = {"status": "in_progress", "output": [], "usage": None, "error": None}
     if reply.id or reply.parts or not reply.error:
         yield {"type": "response.created", "response": response | begun}
         yield {"type": "response.in_progress", "response": response | begun}

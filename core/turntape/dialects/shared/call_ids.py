@@ -11,11 +11,9 @@ from turntape.model import Message, Part, Reply, Request, ToolCall, ToolResult
 ANY_ID = re.compile(r".+")
 
 
-def with_call_ids(
-    messages: Iterable[Message], valid: re.Pattern[str] = ANY_ID, *, unique: bool = False
-) -> list[Message]:
+def with_call_ids(messages: Iterable[Message], valid: re.Pattern[str] = ANY_ID) -> list[Message]:
     """Give each call an id that is `valid`, and each result the id of its call."""
-    ids = _CallIds(valid, unique)
+    ids = _CallIds(valid)
     return [replace(message, parts=tuple(map(ids.assign, message.parts))) for message in messages]
 
 
@@ -27,11 +25,9 @@ def reply_parts(request: Request, reply: Reply) -> tuple[Part, ...]:
 
 
 class _CallIds:
-    def __init__(self, valid: re.Pattern[str], unique: bool) -> None:
+    def __init__(self, valid: re.Pattern[str]) -> None:
         self._valid = valid
-        self._unique = unique
         self._calls = 0
-        self._used: set[str] = set()
         # The ids of unanswered calls, by recorded id or, where there was none, by name.
         self._waiting: defaultdict[str | None, deque[str]] = defaultdict(deque)
 
@@ -46,8 +42,7 @@ class _CallIds:
     def _id_for_call(self, call: ToolCall) -> str:
         call_id = call.call_id or ""
         self._calls += 1
-        if not self._valid.fullmatch(call_id) or (self._unique and call_id in self._used):
+        if not self._valid.fullmatch(call_id) or self._waiting[call_id]:
             call_id = f"call{self._calls:05}"  # nine letters and digits suit every API
-        self._used.add(call_id)
         self._waiting[call.call_id or call.name].append(call_id)
         return call_id

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 
 from turntape.dialects.shared.reading import as_string, pick
-from turntape.jsonvalue import Json, as_object, as_text, dump
+from turntape.jsonvalue import Json, JsonObject, as_object, as_text, dump
 from turntape.model import Failure
 
 _LONGEST_MESSAGE = 4000  # a gateway may answer with a whole web page
+_BARE_FIELDS = {"message", "Message", "code", "__type"}
 _RATE_LIMIT = re.compile(r"429|throttl|rate_?limit|exhausted|toomany", re.IGNORECASE)
 
 
@@ -24,11 +25,16 @@ def failure_in(event: Json) -> Failure | None:
         return None
     if error := event.get("error"):
         return _read_failure(error, "error")
-    if event.get("type") == "error":
+    if event.get("type") == "error" or _is_bare_error(event):
         return _read_failure(event, "error")
     if len(event) == 1 and (name := str(*event)).endswith("Exception"):  # as boto3 shows one
         return _read_failure(event[name], name)
     return None
+
+
+def _is_bare_error(body: JsonObject) -> bool:
+    """As AWS and OCI word one, pasted without its status."""
+    return body.keys() <= _BARE_FIELDS and bool(as_text(body.get("message", body.get("Message"))))
 
 
 def status_for(failure: Failure) -> int:

@@ -4,14 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from msgspec.structs import replace
-
 from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse
 from turntape.model import (
     CachePoint,
     Message,
     Part,
-    Reply,
     Role,
     Text,
     ToolCall,
@@ -97,7 +94,7 @@ def role_of(item: JsonObject) -> Role:
 
 
 def unknown_message(item: Json) -> Message:
-    return Message("user", (Unknown(item),))
+    return Message("user", (Text(item) if as_text(item) else Unknown(item),))
 
 
 def read_turn_taking_message(item: Json, read_block: Callable[[JsonObject], Part]) -> Message:
@@ -105,7 +102,10 @@ def read_turn_taking_message(item: Json, read_block: Callable[[JsonObject], Part
     if not isinstance(item, dict) or "content" not in item:
         return unknown_message(item)
     role = role_of(item)
-    extra = {"role": "system"} if role == "system" else None  # this model took one
+    if role == "system":
+        extra = rest(item, "content")  # the role too, to show that this model took it
+    else:
+        extra = rest(item, "role", "content") if len(item) > 2 else None
     return Message(role, read_content(item["content"], read_block), extra)
 
 
@@ -165,8 +165,3 @@ def usage_with_cache_apart(
         cache_write_tokens=written,
         output_tokens=output,
     )
-
-
-def verbatim(body: Json, reply: Reply) -> Reply:
-    """Keep a body of unknown shape, such as embeddings, whole. `reply` has its counts."""
-    return replace(reply, parts=(Unknown(body),), incomplete=False, extra=VERBATIM)

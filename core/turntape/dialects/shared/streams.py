@@ -1,17 +1,21 @@
 """Put a stream's fragments back together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from turntape.jsonvalue import Json, JsonObject
+from turntape.jsonvalue import Json, JsonObject, as_count
 
 
 class Growing:
     """An object that arrives in fragments. Text is joined once, so long replies stay linear."""
 
-    def __init__(self, start: JsonObject | None = None) -> None:
-        self._fields = dict(start or {})
+    def __init__(self) -> None:
+        self._fields: JsonObject = {}
         self._texts: dict[str, list[str]] = {}
         self._lists: dict[str, list[Json]] = {}
+
+    def begin(self, start: JsonObject) -> None:
+        """Take `start` for all that has come so far."""
+        self._fields, self._texts, self._lists = dict(start), {}, {}
 
     def add(self, name: str, fragment: Json) -> None:
         """Text and lists grow. Any other value replaces the one before."""
@@ -37,3 +41,21 @@ class Growing:
             start = whole.get(name)
             whole[name] = (start if isinstance(start, str) else "") + "".join(fragments)
         return whole
+
+
+class Blocks[T]:
+    """A stream's blocks, in order. Some never start, and some servers use an index again."""
+
+    def __init__(self, empty: Callable[[], T]) -> None:
+        self.all: list[T] = []
+        self._empty = empty
+        self._open: dict[int | None, T] = {}
+
+    def start(self, index: Json) -> T:
+        self.all.append(self._empty())
+        self._open[as_count(index)] = self.all[-1]
+        return self.all[-1]
+
+    def at(self, index: Json) -> T:
+        block = self._open.get(as_count(index))
+        return self.start(index) if block is None else block

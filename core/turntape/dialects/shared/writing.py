@@ -81,9 +81,10 @@ def extra_of(holder: Part | Message | ToolDefinition | Reply, *without: str) -> 
     return {name: value for name, value in (extra or {}).items() if name not in without}
 
 
-def turn_taking_role(message: Message) -> str:
-    """The user says a system message in the history, unless the model is known to take one."""
-    return str(extra_of(message).get("role", "user")) if message.role == "system" else message.role
+def turn_taking_message(message: Message, content: list[Json]) -> JsonObject:
+    """The user says a system message in the history, unless `extra` has its role."""
+    role = "assistant" if message.role == "assistant" else "user"
+    return {"role": role, "content": content, **extra_of(message)}
 
 
 def write_content(parts: Iterable[Part], write_block: Callable[[Part], Json]) -> list[Json]:

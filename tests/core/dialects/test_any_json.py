@@ -1,0 +1,92 @@
+"""Whatever stands in a body, it is read, and what was read can be written."""
+
+import copy
+import functools
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from tests.support.dialects import (
+    CALLING,
+    CONVERSATION,
+    PROMPT_MODELS,
+    QUESTION,
+    TOOL_USERS,
+    reply_in,
+    request_at,
+)
+from turntape import dialects
+from turntape.dialects.framing import read_events
+from turntape.jsonvalue import parse
+from turntape.model import Reply, Request
+
+MODELS = TOOL_USERS + [("bedrock-invoke", model) for model in PROMPT_MODELS]
+KEYS = st.sampled_from(["type", "role", "content", "text", "index", "error", "name", "parts", "x"])
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-9, 9) | st.text(max_size=3)
+ANY_JSON = st.recursive(
+    SCALARS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=6
+)
+
+
+def places(value):
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, child in children:
+        yield value, key
+        if isinstance(child, dict | list):
+            yield from places(child)
+
+
+@st.composite
+def damaged(draw, body):
+    holder = [copy.deepcopy(body)]
+    for _ in range(draw(st.integers(1, 3))):
+        parent, key = draw(st.sampled_from(list(places(holder))))
+        parent[key] = draw(ANY_JSON)
+    return holder[0]
+
+
+def request_for(model):
+    if model in PROMPT_MODELS:
+        return Request(model=model, messages=(QUESTION,))
+    return replace(CONVERSATION, model=model)
+
+
+@functools.cache
+def reply_body(api, model, streamed):
+    request = replace(request_for(model), streamed=streamed)
+    body = b"".join(dialects.named(api).write_reply(request, CALLING).chunks)
+    return read_events(body) or parse(body)
+
+
+def assert_well_typed(value, kind):
+    assert msgspec.json.decode(msgspec.json.encode(value), type=kind) == value
+
+
+@pytest.mark.parametrize(("api", "model"), MODELS)
+@settings(max_examples=30)
+@given(data=st.data())
+def test_a_damaged_request_is_read(api, model, data):
+    dialect = dialects.named(api)
+    wire = dialect.write_request(request_for(model))
+    body = data.draw(damaged(parse(wire.body)))
+
+    dialects.url_for_body(body)
+    if request := request_at(dialect.DEFAULT_BASE_URL + wire.path, body):
+        assert_well_typed(request, Request)
+        assert parse(dialect.write_request(request).body) is not None
+
+
+@pytest.mark.parametrize(("api", "model"), MODELS)
+@settings(max_examples=40)
+@given(streamed=st.booleans(), status=st.sampled_from([None, 200, 200, 429]), data=st.data())
+def test_a_damaged_reply_is_read(api, model, streamed, status, data):
+    body = data.draw(damaged(reply_body(api, model, streamed)))
+
+    dialects.url_for_body(body)
+    reply = reply_in(api, body, status)
+
+    assert_well_typed(reply, Reply)
+    dialects.named(api).write_reply(replace(request_for(model), streamed=streamed), reply)

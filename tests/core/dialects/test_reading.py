@@ -1,0 +1,423 @@
+"""Composed bodies of kinds that the real recordings lack."""
+
+import pytest
+
+from tests.support.dialects import reanswered, reply_in, request_at, resent, sent, sse
+from turntape.model import (
+    CachePoint,
+    Failure,
+    Media,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    Usage,
+)
+
+CHAT, RESPONSES, GEMINI = "/v1/chat/completions", "/v1/responses", "/models/g:generateContent"
+OPAQUE = "/model/arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1/invoke"
+
+
+def delta(finish_reason=None, index=0, **fields):
+    return {"choices": [{"index": index, "delta": fields, "finish_reason": finish_reason}]}
+
+
+def call(name, arguments, **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+def survives(api, reply):
+    """Whether a reply is the same after being written, streamed and not."""
+    return all(reanswered(api, Request(streamed=way), reply) == reply for way in (False, True))
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "failure"),
+    [
+        (
+            "gemini",
+            [{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "No."}}],
+            ("RESOURCE_EXHAUSTED", "No."),
+        ),
+        (
+            "gemini",
+            {"error": {"code": 429, "message": "No.", "details": [{"quotaId": "Day"}]}},
+            ("429", 'No. {"details":[{"quotaId":"Day"}]}'),
+        ),
+        (
+            "openai-chat",
+            {"error": {"type": "tokens", "code": None, "message": "No."}},
+            ("tokens", "No."),
+        ),
+        ("openai-chat", {"error": "No."}, ("429", "No.")),
+        ("openai-chat", b"<h1>Busy</h1>", ("429", "<h1>Busy</h1>")),
+        ("openai-chat", {"why": "Busy"}, ("429", '{"why":"Busy"}')),
+        (
+            "bedrock-converse",
+            {"__type": "aws#ThrottlingException", "Message": "No."},
+            ("ThrottlingException", "No."),
+        ),
+        ("oci-agent", {"code": "TooManyRequests", "message": "No."}, ("TooManyRequests", "No.")),
+        ("anthropic-messages", b"", ("429", None)),
+    ],
+)
+def test_a_refusal_gives_the_providers_code_and_words(api, body, failure):
+    assert reply_in(api, body, 429).error == Failure(code=failure[0], message=failure[1])
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("openai-chat", sse(delta(content="Hi"), delta("error") | {"error": {"code": "slow"}})),
+        ("openai-chat", {"choices": [{"message": {"content": "Hi"}, "error": {"code": "slow"}}]}),
+        (
+            "openai-responses",
+            sse(
+                {"type": "response.output_text.delta", "delta": "Hi"},
+                {"type": "error", "code": "slow"},
+            ),
+        ),
+        (
+            "openai-responses",
+            sse(
+                {"type": "response.output_text.delta", "delta": "Hi"},
+                {
+                    "type": "response.failed",
+                    "response": {"status": "failed", "error": {"code": "slow"}},
+                },
+            ),
+        ),
+        (
+            "gemini",
+            sse({"candidates": [{"content": {"parts": [{"text": "Hi"}]}}]})
+            + b'{"error": {"status": "slow"}}',
+        ),
+    ],
+)
+def test_an_error_under_status_200_keeps_the_text_before_it(api, body):
+    reply = reply_in(api, body)
+
+    assert (reply.text, reply.error.code, reply.incomplete) == ("Hi", "slow", False)
+
+
+def test_a_pasted_error_needs_no_status():
+    assert reply_in("bedrock-converse", {"message": "Too many."}, None).error.message == "Too many."
+
+
+def test_a_cut_body_is_kept_as_text():
+    reply = reply_in("openai-chat", b'{"choices": [{"mess')
+
+    assert (reply.parts, reply.incomplete) == ((Unknown('{"choices": [{"mess'),), True)
+
+
+@pytest.mark.parametrize("marks", [{}, {"id": "null"}, {"index": 0}, {"index": 0, "id": ""}])
+def test_whole_chat_calls_stay_apart_without_an_index_or_id_of_their_own(marks):
+    chunks = [delta(tool_calls=[call(name, '{"n": 1}', **marks)]) for name in "ab"]
+
+    reply = reply_in("openai-chat", sse(*chunks, "[DONE]"))
+
+    assert [(c.name, c.arguments) for c in reply.tool_calls] == [("a", {"n": 1}), ("b", {"n": 1})]
+
+
+def test_fragments_of_chat_calls_may_interleave_and_repeat_the_name():
+    pieces = [(0, "a", '{"n"'), (1, "b", ""), (0, "a", ": 1}")]
+    chunks = [delta(tool_calls=[call(name, text, index=i, id=name)]) for i, name, text in pieces]
+
+    reply = reply_in("openai-chat", sse(*chunks, "[DONE]"))
+
+    assert [(c.name, c.arguments) for c in reply.tool_calls] == [("a", {"n": 1}), ("b", {})]
+
+
+def test_the_first_of_several_choices_is_the_reply():
+    reply = reply_in(
+        "openai-chat", sse(delta("stop", 1, content="B"), delta("stop", 0, content="A"))
+    )
+
+    assert reply.text == "A"
+    assert reply.extra["other_choices"][0]["message"]["content"] == "B"
+    assert survives("openai-chat", reply)
+
+
+def test_mistrals_streamed_thinking_is_not_text():
+    thinking = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}]
+
+    reply = reply_in(
+        "openai-chat", sse(*[delta(content=thinking)] * 2, delta("stop", content="Hi"))
+    )
+
+    assert [(type(part), part.text) for part in reply.parts] == [(Reasoning, "HmHm"), (Text, "Hi")]
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("openai-chat", {"choices": [{"message": {"refusal": "No."}, "finish_reason": "stop"}]}),
+        (
+            "openai-responses",
+            {
+                "id": "r",
+                "status": "completed",
+                "output": [
+                    {
+                        "id": "m",
+                        "role": "assistant",
+                        "content": [{"type": "refusal", "refusal": "No."}],
+                    }
+                ],
+            },
+        ),
+        (
+            "anthropic-messages",
+            {
+                "content": [{"type": "text", "text": "No."}],
+                "stop_reason": "refusal",
+                "usage": {"input_tokens": 1, "output_tokens": 1},
+            },
+        ),
+        (
+            "bedrock-invoke",
+            {
+                "choices": [{"message": {"content": "No."}, "finish_reason": "stop"}],
+                "amazon-bedrock-guardrailAction": "INTERVENED",
+            },
+        ),
+    ],
+)
+def test_a_refusal_to_answer_is_visible_and_blocked(api, body):
+    reply = reply_in(api, body)
+
+    assert (reply.text, reply.stop_reason) == ("No.", "blocked")
+    assert survives(api, reply)
+
+
+def test_a_blocked_gemini_prompt_is_a_whole_reply():
+    feedback = {
+        "promptFeedback": {"blockReason": "SAFETY"},
+        "usageMetadata": {"promptTokenCount": 7},
+    }
+
+    reply = reply_in("gemini", sse(feedback))
+
+    assert (reply.stop_reason, reply.incomplete, reply.usage.input_tokens) == ("blocked", False, 7)
+    assert survives("gemini", reply)
+
+
+@pytest.mark.parametrize(
+    ("fields", "usage"),
+    [
+        ({"x_groq": {"usage": {"prompt_tokens": 5}}}, Usage(input_tokens=5)),
+        (
+            {"usage": {"prompt_tokens": 5, "num_cached_tokens": 2}},
+            Usage(input_tokens=5, cache_read_tokens=2),
+        ),
+        (
+            {
+                "usage": {
+                    "prompt_tokens": 5,
+                    "completion_tokens": 1,
+                    "total_tokens": 9,
+                    "completion_tokens_details": {"reasoning_tokens": 3},
+                }
+            },
+            Usage(input_tokens=5, output_tokens=4),
+        ),
+        ({}, Usage()),
+    ],
+)
+def test_chat_counts_are_found_under_each_servers_names(fields, usage):
+    assert reply_in("openai-chat", sse(delta("stop", content="Hi") | fields)).usage == usage
+
+
+def test_a_cut_anthropic_stream_has_no_output_count():
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 5, "output_tokens": 1}}}
+
+    reply = reply_in("anthropic-messages", sse(start))
+
+    assert (reply.usage, reply.incomplete) == (Usage(input_tokens=5), True)
+
+
+def test_bedrocks_counts_fill_in_only_what_the_body_lacks():
+    headers = {
+        "x-amzn-bedrock-input-token-count": "4",
+        "x-amzn-bedrock-cache-read-input-token-count": "10",
+        "x-amzn-bedrock-output-token-count": "99",
+    }
+    body = {"generation": "Hi", "generation_token_count": 2, "stop_reason": "stop"}
+
+    usage = reply_in("bedrock-invoke", body, headers=headers).usage
+
+    assert usage == Usage(input_tokens=14, cache_read_tokens=10, output_tokens=2)
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("bedrock-invoke", {"embedding": [0.5], "inputTextTokenCount": 3}),
+        ("openai-chat", {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 3}}),
+        ("openai-chat", {"data": [{"b64_json": "aW1n"}], "usage": {"input_tokens": 3}}),
+    ],
+)
+def test_embeddings_and_images_keep_their_counts_and_bodies(api, body):
+    reply = reply_in(api, body)
+
+    assert (reply.parts, reply.usage.input_tokens, reply.incomplete) == ((Unknown(body),), 3, False)
+
+
+@pytest.mark.parametrize(
+    ("api", "url", "body"),
+    [
+        ("openai-chat", "/v1/embeddings", {"model": "e", "input": ["a", "b"], "dimensions": 8}),
+        ("openai-chat", "/v1/images/generations", {"model": "i", "prompt": "A cat"}),
+        ("openai-chat", CHAT, {"functions": [{"name": "f"}], "function_call": "auto"}),
+        ("gemini", "/v1beta/models/e:embedContent", {"content": {"parts": [{"text": "a"}]}}),
+        ("bedrock-invoke", "/model/cohere.embed-v3/invoke", {"texts": ["a"], "input_type": "x"}),
+        ("bedrock-invoke", OPAQUE, {"prompt": "Hi", "max_gen_len": 9}),
+        (
+            "bedrock-invoke",
+            OPAQUE,
+            {
+                "messages": [{"role": "user", "content": [{"text": "Hi"}]}],
+                "inferenceConfig": {"maxTokens": 9},
+            },
+        ),
+        (
+            "bedrock-invoke",
+            OPAQUE,
+            {"message": "Hi", "chat_history": [{"role": "USER", "message": "A"}]},
+        ),
+        (
+            "anthropic-messages",
+            "/v1/messages",
+            {
+                "max_tokens": 9,
+                "tool_choice": {"type": "tool", "name": "f", "disable_parallel_tool_use": True},
+            },
+        ),
+    ],
+)
+def test_an_unusual_request_is_written_as_it_came(api, url, body):
+    assert sent(api, request_at(url, body)) == body
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [
+            {"outputs": [{"text": "H", "stop_reason": None}]},
+            {"outputs": [{"text": "i", "stop_reason": "stop"}]},
+        ],
+        [{"text": "Hi", "is_finished": False}, {"is_finished": True, "finish_reason": "COMPLETE"}],
+        [{"choices": [{"text": "Hi", "stop_reason": "stop"}]}, "[DONE]"],
+        [
+            {"event_type": "stream-start", "is_finished": False},
+            {"event_type": "text-generation", "is_finished": False, "text": "Hi"},
+            {"event_type": "stream-end", "finish_reason": "COMPLETE", "response": {"text": "Hi"}},
+        ],
+    ],
+)
+def test_logged_chunks_are_read_by_their_shape(chunks):
+    reply = reply_in("bedrock-invoke", chunks, None)
+
+    assert (reply.parts, reply.stop_reason, reply.incomplete) == ((Text("Hi"),), "end", False)
+
+
+def test_cache_control_becomes_a_part_even_after_an_unknown_block():
+    block = {"type": "novel", "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    body = {"max_tokens": 9, "messages": [{"role": "user", "content": [block]}]}
+
+    request = request_at("/v1/messages", body)
+
+    assert request.messages[0].parts == (Unknown({"type": "novel"}), CachePoint({"ttl": "1h"}))
+    assert sent("anthropic-messages", request) == body
+
+
+def test_converse_keeps_guarded_text_logged_documents_and_a_cache_point_among_tools():
+    document = {"format": "pdf", "name": "a", "source": {"s3Uri": "s3://logs/a.pdf"}}
+    content = [{"guardContent": {"text": {"text": "Hi"}}}, {"document": document}]
+    tools = [
+        {"toolSpec": {"name": "f", "inputSchema": {"json": {}}}},
+        {"cachePoint": {"type": "default"}},
+    ]
+    body = {"messages": [{"role": "user", "content": content}], "toolConfig": {"tools": tools}}
+
+    request = request_at("/model/m/converse", body)
+
+    text, media = request.messages[0].parts
+    assert (text.text, [tool.name for tool in request.tools]) == ("Hi", ["f"])
+    assert media == Media(
+        kind="document", media_type="application/pdf", name="a", url="s3://logs/a.pdf"
+    )
+    assert resent("bedrock-converse", request) == request
+
+
+def test_googles_own_schemas_become_json_schema():
+    tags = {"type": "ARRAY", "min_items": "1", "items": {"type": "STRING", "nullable": True}}
+    function = {"name": "f", "parameters": {"type": "OBJECT", "properties": {"user_tags": tags}}}
+
+    request = request_at(GEMINI, {"tools": [{"function_declarations": [function]}]})
+
+    assert request.tools[0].input_schema["properties"] == {
+        "user_tags": {"type": "array", "minItems": 1, "items": {"type": ["string", "null"]}}
+    }
+
+
+def test_a_custom_tool_takes_free_text():
+    items = [
+        {"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "SELECT 1"},
+        {"type": "custom_tool_call_output", "call_id": "c", "output": "1"},
+    ]
+
+    request = request_at(RESPONSES, {"input": items, "conversation": {"id": "conv_1"}})
+
+    (made,) = request.messages[0].tool_calls
+    assert (made.arguments, made.malformed, request.session_id) == ("SELECT 1", False, "conv_1")
+    assert sent("openai-responses", request)["input"] == items
+
+
+def test_a_responses_stream_whose_last_event_has_no_items_gives_those_before():
+    item = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+    events = [
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {
+            "type": "response.completed",
+            "response": {"id": "r", "status": "completed", "output": []},
+        },
+    ]
+
+    reply = reply_in("openai-responses", sse(*events))
+
+    assert (reply.parts, reply.id) == ((ToolCall(call_id="c", name="f", arguments={}),), "r")
+
+
+def test_an_approval_starts_no_turn():
+    action = {
+        "performedActionType": "HUMAN_APPROVAL_PERFORMED_ACTION",
+        "actionId": "a",
+        "chosenOption": "DENY",
+    }
+    body = {"userMessage": "null", "shouldStream": False, "performedActions": [action]}
+
+    request = request_at("/agentEndpoints/e/actions/chat", body)
+
+    assert [(type(part), part.text) for part in request.messages[0].parts] == [(ToolResult, "DENY")]
+    assert sent("oci-agent", request) == body
+
+
+@pytest.mark.parametrize("texts", [["Hel", "lo"], ["Hel", "Hello"], ["Hel", "lo", "Hello"]])
+def test_an_agents_stream_may_add_text_or_repeat_it(texts):
+    events = [{"message": {"role": "AGENT", "content": {"text": text}}} for text in texts]
+
+    reply = reply_in("oci-agent", sse(*events))
+
+    assert (reply.text, reply.usage) == ("Hello", Usage())
+
+
+def test_an_agents_error_trace_is_the_error_when_there_is_no_answer():
+    trace = {"traceType": "ERROR_TRACE", "code": "500", "errorMessage": "No tool."}
+
+    reply = reply_in("oci-agent", {"traces": [trace], "requiredActions": None})
+
+    assert reply.error == Failure(code="500", message="No tool.")
+    assert survives("oci-agent", reply)
