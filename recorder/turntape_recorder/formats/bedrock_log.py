@@ -1,5 +1,7 @@
 """Records of a Bedrock model-invocation log. Their bodies pass through as bytes, unparsed."""
 
+import functools
+import re
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -56,7 +58,7 @@ def read_record(fields: Fields, origin: Origin) -> Record:
     capture = Capture(
         kind="log",
         origin=origin,
-        url=_url(facts),
+        url=_url(facts.region, facts.model, facts.operation),
         request_body=request_body,
         response_body=response_body,
         started=started,
@@ -117,9 +119,9 @@ def _take_count(fields: JsonObject, name: str) -> int | None:
     return as_count(parse(value) if isinstance(value, str) else value)
 
 
-def _url(facts: LogFacts) -> str:
-    operation = facts.operation or "InvokeModel"
-    path = _PATHS.get(operation.lower()) or "/model/{}/" + quote(operation, safe="")
-    region = quote(facts.region or "unknown", safe="")
-    model = quote(facts.model or "unknown", safe="")
-    return f"https://bedrock-runtime.{region}.amazonaws.com{path.format(model)}"
+@functools.lru_cache
+def _url(region: str | None, model: str | None, operation: str | None) -> str:
+    operation = re.sub("[^A-Za-z]", "", operation or "") or "InvokeModel"
+    path = _PATHS.get(operation.lower()) or "/model/{}/" + operation
+    host = f"bedrock-runtime.{quote(region or 'unknown', safe='')}.amazonaws.com"
+    return f"https://{host}{path.format(quote(model or 'unknown', safe=''))}"

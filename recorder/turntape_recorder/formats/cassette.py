@@ -6,7 +6,7 @@ import msgspec
 
 from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text
 from turntape.model import Capture, Origin
-from turntape_recorder.formats.http import body_of, headers_of, moment_of
+from turntape_recorder.formats.http import headers_of, moment_of, with_plain_bodies
 from turntape_recorder.formats.json_objects import Fields
 
 
@@ -30,19 +30,20 @@ def read_interaction(interaction: Json, origin: Origin) -> Capture:
         raise ValueError("it has no request with a `uri`")
     request_headers = headers_of(as_object(request.get("headers")).items())
     response_headers = headers_of(as_object(response.get("headers")).items())
-    return Capture(
+    capture = Capture(
         kind="file",
         origin=origin,
         method=(as_text(request.get("method")) or "POST").upper(),
         url=url.partition("#")[0],
         request_headers=request_headers,
-        request_body=body_of(_body(request), request_headers),
+        request_body=_body(request),
         status=_status(response),
         response_headers=response_headers,
-        response_body=body_of(_body(response), response_headers),
+        response_body=_body(response),
         started=moment_of(response_headers.get("date")),
         broken=None if response else "no response",
     )
+    return with_plain_bodies(capture)
 
 
 def _status(response: JsonObject) -> int | None:

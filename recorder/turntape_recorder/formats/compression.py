@@ -13,16 +13,19 @@ from turntape_recorder.locations import UnreadableError
 
 
 class _Codec(NamedTuple):
-    name: str
     magic: bytes
     start: Callable[[], Any]
     step: int  # so few bytes at a time that even the densest input gives at most about 32 MiB
 
 
-_CODECS = (
-    _Codec("gzip", b"\x1f\x8b", functools.partial(isal_zlib.decompressobj, 31), 32 * 1024),
-    _Codec("zstd", b"\x28\xb5\x2f\xfd", lambda: zstandard.ZstdDecompressor().decompressobj(), 1024),
-)
+_CODECS = {
+    "gzip": _Codec(b"\x1f\x8b", functools.partial(isal_zlib.decompressobj, 31), 32 * 1024),
+    "zstd": _Codec(b"\x28\xb5\x2f\xfd", lambda: zstandard.ZstdDecompressor().decompressobj(), 1024),
+}
+
+
+def codec_name(head: bytes) -> str | None:
+    return next((name for name, codec in _CODECS.items() if head.startswith(codec.magic)), None)
 
 
 def decompressed(stored: Chunks) -> Chunks:
@@ -47,19 +50,18 @@ def decompressed(stored: Chunks) -> Chunks:
 
 def _unwrapped(chunks: Chunks, layers: int) -> Chunks:
     head, chunks = peek(chunks, 4)
-    codec = next((codec for codec in _CODECS if head.startswith(codec.magic)), None)
-    if codec is None:
+    if (name := codec_name(head)) is None:
         return chunks
     if not layers:
         raise UnreadableError(
             f"is compressed more than {bounds.MAX_COMPRESSION_LAYERS} times. Decompress it first."
         )
-    return _unwrapped(_members(chunks, codec), layers - 1)
+    return _unwrapped(_members(chunks, name), layers - 1)
 
 
-def _members(chunks: Chunks, codec: _Codec) -> Chunks:
+def _members(chunks: Chunks, name: str) -> Chunks:
     """Compressed files that were joined, as Firehose joins them, are read one after the other."""
-    member = None
+    codec, member = _CODECS[name], None
     for chunk in chunks:
         for start in range(0, len(chunk), codec.step):
             data = chunk[start : start + codec.step]
@@ -68,13 +70,13 @@ def _members(chunks: Chunks, codec: _Codec) -> Chunks:
                 try:
                     yield member.decompress(data)
                 except (igzip_lib.IsalError, zstandard.ZstdError):
-                    raise _damaged(codec, "damaged") from None
+                    raise _damaged(name, "damaged") from None
                 data, member = (member.unused_data, None) if member.eof else (b"", member)
     if member:
-        raise _damaged(codec, "cut off")
+        raise _damaged(name, "cut off")
 
 
-def _damaged(codec: _Codec, how: str) -> UnreadableError:
+def _damaged(name: str, how: str) -> UnreadableError:
     return UnreadableError(
-        f"its {codec.name} data is {how}, and was read only up to there. Download it again."
+        f"its {name} data is {how}, and was read only up to there. Download it again."
     )

@@ -10,9 +10,9 @@ import msgspec
 
 from turntape import bounds
 from turntape.jsonvalue import Json, as_object, as_text, parse
-from turntape_recorder.formats.http import body_of
+from turntape_recorder.formats.compression import decompressed
 from turntape_recorder.formats.json_objects import LIST_KEYS, Fields
-from turntape_recorder.formats.streams import Chunks, as_file
+from turntape_recorder.formats.streams import Chunks, as_file, whole
 from turntape_recorder.locations import UnreadableError
 
 SET_UP_MESSAGE = b"Permissions are correctly set for Amazon Bedrock logs."
@@ -42,8 +42,12 @@ def message_of(fields: Fields) -> bytes | None:
         return _text(fields["@message"])
     if "message" in fields and not fields.keys().isdisjoint(_EVENT_KEYS):
         return _text(fields["message"])
+    # A batch, as a Lambda function receives it.
     if batch := as_text(parse(bytes(as_object(fields.get("awslogs")).get("data", b"")))):
-        return body_of(base64.b64decode(batch), {})  # as Lambda receives it
+        try:
+            return whole(decompressed(iter([base64.b64decode(batch)])))
+        except UnreadableError as error:
+            raise ValueError(str(error)) from None
     return None
 
 
@@ -63,7 +67,7 @@ def csv_messages(chunks: Chunks, delimiter: str) -> Iterator[tuple[int, bytes]]:
     try:
         for row in rows:
             for cell in row:
-                if cell.lstrip().startswith("{") or cell == SET_UP_MESSAGE.decode():
+                if cell.lstrip().startswith("{"):
                     yield line, cell.encode(errors="surrogateescape")
             line = rows.line_num + 1
     except csv.Error as error:

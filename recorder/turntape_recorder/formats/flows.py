@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from turntape import bounds
 from turntape.model import Capture, Origin
-from turntape_recorder.formats.http import body_of, headers_of, moment_of
+from turntape_recorder.formats.http import headers_of, moment_of, with_plain_bodies
 from turntape_recorder.formats.streams import Chunks, as_file
 from turntape_recorder.locations import UnreadableError
 
@@ -54,19 +54,20 @@ def _capture(flow: "HTTPFlow", origin: Origin) -> Capture:
     def since_start_ms(moment: float | None) -> float | None:
         return moment and max(0.0, (moment - request.timestamp_start) * 1000)
 
-    return Capture(
+    capture = Capture(
         kind="file",
         origin=origin,
         method=request.method,
         url=request.pretty_url.encode(errors="replace").decode(),
         request_headers=request_headers,
-        request_body=body_of(request.raw_content, request_headers),
+        request_body=request.raw_content,
         status=response.status_code if response else None,
         response_headers=response_headers,
-        response_body=body_of(response.raw_content, response_headers) if response else None,
+        response_body=response.raw_content if response else None,
         started=moment_of(request.timestamp_start),
         first_byte_ms=since_start_ms(response.timestamp_start if response else None),
         duration_ms=since_start_ms(response.timestamp_end if response else None),
         broken=flow.error.msg if flow.error else None if response else "no response",
         missing="mitmproxy kept no body. Set store_streamed_bodies." if was_streamed else None,
     )
+    return with_plain_bodies(capture)

@@ -7,7 +7,7 @@ import msgspec
 
 from turntape.jsonvalue import Json
 from turntape.model import Capture, Origin
-from turntape_recorder.formats.http import body_of, headers_of, moment_of
+from turntape_recorder.formats.http import headers_of, moment_of, with_plain_bodies
 from turntape_recorder.formats.json_objects import Fields
 
 
@@ -67,7 +67,7 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
     duration = entry.time if entry.time and 0 < entry.time < 1e12 else None
     receive = entry.timings and entry.timings.receive
     lacks_body = status and request.method.upper() == "POST" and response_body is None
-    return Capture(
+    capture = Capture(
         kind="file",
         origin=origin,
         method=request.method.upper(),
@@ -85,6 +85,7 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
         broken=str(response.error) if response.error else None if status else "no response",
         missing="The HAR file has no response body. Save it with content." if lacks_body else None,
     )
+    return with_plain_bodies(capture)
 
 
 def _message(
@@ -100,5 +101,5 @@ def _message(
     if content.text is None:
         return headers, None
     if (content.encoding or "").lower() == "base64":
-        return headers, body_of(base64.b64decode(content.text), headers)
+        return headers, base64.b64decode(content.text)
     return headers, content.text.encode()

@@ -1,19 +1,21 @@
 """Headers, bodies and times, as files of recorded HTTP traffic have them."""
 
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-import brotli
+from msgspec.structs import replace
 
-from turntape import bounds
+from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json
-from turntape_recorder.formats.compression import decompressed
-from turntape_recorder.locations import UnreadableError
+from turntape.model import Capture
+from turntape_recorder.formats.compression import codec_name
+from turntape_recorder.proxy import encodings
 
 _REDACTED = "**REDACTED**"
+_ENCODING = "content-encoding"
+_TEXT_STARTS = (b"{", b"[", b"data:", b"event:", b": ")
 
 
 def headers_of(pairs: Iterable[tuple[Json, Json]]) -> dict[str, str]:
@@ -26,24 +28,27 @@ def headers_of(pairs: Iterable[tuple[Json, Json]]) -> dict[str, str]:
     return {name: ", ".join(texts) for name, texts in values.items()}
 
 
-def body_of(body: bytes | None, headers: dict[str, str]) -> bytes | None:
-    """The body decompressed, as far as it goes. A header may claim what was already undone."""
-    if not body:
-        return body
-    limit = bounds.MAX_RECORD_BYTES + 1
-    with suppress(brotli.error, zlib.error):
-        match headers.get("content-encoding", "").lower():
-            case "br" if not body.startswith((b"{", b"data:", b"event:")):
-                body = brotli.Decompressor().process(body, output_buffer_limit=limit) or body
-            case "deflate":
-                body = zlib.decompressobj().decompress(body, limit) or body
-    content = bytearray()
-    with suppress(UnreadableError):
-        for chunk in decompressed(iter([body])):
-            content += chunk
-            if len(content) >= limit:
-                raise ValueError(f"a body is over the limit of {bounds.in_mib(limit)}")
-    return bytes(content) or body
+def with_plain_bodies(capture: Capture) -> Capture:
+    """Raises ValueError if a body is too large."""
+    labelled = replace(
+        capture,
+        request_headers=_labelled(capture.request_headers, capture.request_body),
+        response_headers=_labelled(capture.response_headers, capture.response_body),
+    )
+    try:
+        plain = encodings.decompressed(labelled)
+    except TurntapeError as error:
+        raise ValueError(f"of its bodies, {error}") from None
+    return replace(capture, request_body=plain.request_body, response_body=plain.response_body)
+
+
+def _labelled(headers: dict[str, str], body: bytes | None) -> dict[str, str]:
+    """The first bytes know best: a recorder may undo an encoding, or blank out its header."""
+    if name := codec_name(body or b""):
+        return headers | {_ENCODING: name}
+    if body and body.startswith(_TEXT_STARTS):
+        return {name: value for name, value in headers.items() if name != _ENCODING}
+    return headers
 
 
 def moment_of(value: Json) -> datetime | None:

@@ -18,6 +18,7 @@ _decoder = msgspec.json.Decoder(
 )
 _OFFSET = re.compile(r"\(byte (\d+)\)")
 _ABOUT_ESCAPES = re.compile("escape|surrogate|truncated")
+_NOT_JSON = re.compile(rb"NaN|Infinity|True|False|None|//|\.\.\.")
 _LONGEST_TOKEN = 32
 
 
@@ -70,6 +71,10 @@ def _next_try(at: Cursor, size: int, limit: int, message: str) -> int:
     if "truncated" in message:
         raise BrokenError("it is cut off", size)
     detail = _OFFSET.sub("", message.removeprefix("JSON is malformed: ")).strip()
+    if word := _NOT_JSON.match(at.view(size)[offset:]):
+        detail = f"JSON has no {word[0].decode()}"
+    if more_lines := bytes(at.view(offset)).count(b"\n"):
+        detail += f" on line {at.line + more_lines}"
     raise BrokenError(f"it is cut off or not valid JSON ({detail})", offset)
 
 

@@ -23,6 +23,7 @@ from turntape_recorder.threads import overlapped
 _HEAD_BYTES = 2**16
 _CASSETTE = re.compile(rb"\n[\"']?(?:interactions|requests)[\"']?:(?:\s|#.*\n)*-")
 _TAPE = re.compile(rb"\n[\"']?turntape[\"']?: *[\"']?\d+[\"']?\s")
+_JSON_TAPE = re.compile(rb'\s*\{\s*"turntape"\s*:\s*\d')
 _SIGNS_OF_TRAFFIC = re.compile(rb'ModelInvocationLog\\?"|"(?:accountId|startedDateTime)\\?"')
 
 
@@ -78,6 +79,8 @@ class BlobReader:
     def _by_format(self, content: Chunks) -> Items:
         head, content = peek(as_utf8(content), _HEAD_BYTES)
         self.looks_like_traffic |= _SIGNS_OF_TRAFFIC.search(head) is not None
+        if _JSON_TAPE.match(head):
+            return self._yaml(content, is_tape=True)
         if head.lstrip().startswith(b'{"'):
             return self._json(content)
         if flows.is_flow_file(head):

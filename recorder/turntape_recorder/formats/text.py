@@ -47,9 +47,6 @@ class TextReader:
 
     def read_message(self, line: int, text: bytes) -> Items:
         """The text of one log event, or of a batch of them."""
-        if b"{" not in text:
-            self._ledger.pass_over()
-            return
         for piece in scan(iter([text])):
             if not isinstance(piece, Prose):
                 yield from self._inside(piece._replace(line=line))
@@ -66,8 +63,7 @@ class TextReader:
         elif cassette.is_interaction(fields):
             yield cassette.read_interaction(msgspec.json.decode(found.raw), ledger.next_origin())
         elif (message := exports.message_of(fields)) is not None:
-            if message:
-                yield from self.read_message(found.line, message)
+            yield from self.read_message(found.line, message)
         elif (entries := exports.listed_entries(fields)) is not None:
             if exports.is_partial_query(fields):
                 ledger.report(None, "the query had not finished. Get its results again.")
@@ -101,11 +97,8 @@ class TextReader:
     def _prose(self, prose: Prose) -> None:
         """Prose may stand around records. Right under a line of JSON Lines, it was a record."""
         self._is_markdown |= prose.text.startswith(_FENCE)
-        if exports.SET_UP_MESSAGE in prose.text:
-            self._ledger.pass_over()
-        elif self._record_line == prose.line - 1 and not (
-            self._is_markdown or _DECORATION.match(prose.text)
-        ):
+        is_harmless = _DECORATION.match(prose.text) or exports.SET_UP_MESSAGE in prose.text
+        if self._record_line == prose.line - 1 and not (self._is_markdown or is_harmless):
             self._record_line = prose.line
             self._ledger.pass_over()
             self._ledger.skip(f"line {prose.line}", "it is not JSON")

@@ -16,6 +16,7 @@ from turntape.model import Capture
 from turntape.store import Added, Store
 from turntape_recorder.formats import BlobReader, Record
 from turntape_recorder.locations import Blob, PassingError
+from turntape_recorder.proxy.hosts import Hosts
 from turntape_recorder.threads import overlapped
 
 _STEP_S = 0.5
@@ -37,15 +38,6 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
             return None
         words = (blob.version, *sorted(self.tool_hosts), *(() if has_traffic else ["(no traffic)"]))
         return blob.address, " ".join(words)
-
-    def labelled(self, capture: Capture) -> Capture:
-        if self.tool_hosts and not capture.log:
-            with suppress(ValueError):
-                url = urlsplit(capture.url)
-                hosts = {host.lower().split("://")[-1].rstrip("/") for host in self.tool_hosts}
-                if url.hostname in hosts or url.netloc.lower() in hosts:
-                    return replace(capture, is_tool=True)
-        return capture
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,6 +71,7 @@ class _Load:
         self._reader = BlobReader(blob)
         self._records = _model_calls_first(self._reader.records())
         self._rules = rules
+        self._tool_hosts = Hosts(rules.tool_hosts)
         self._waiting: list[Record] = []
         self._is_over = False
 
@@ -105,10 +98,18 @@ class _Load:
             if record.pointers and self._rules.keeps_waiting:
                 self._waiting.append(record)
             capture = record.capture
-            yield self._rules.labelled(capture)
+            yield capture if capture.log else self._labelled(capture)
             if capture.log and capture.log.request_id and time.monotonic() > deadline:
                 return
         self._is_over = True
+
+    def _labelled(self, capture: Capture) -> Capture:
+        with suppress(ValueError):
+            url = urlsplit(capture.url)
+            port = url.port or (443 if url.scheme == "https" else 80)
+            if self._tool_hosts.has(url.hostname or "", port):
+                return replace(capture, is_tool=True)
+        return capture
 
     def _end(self, store: Store, has_traffic: bool) -> Ending:
         reader, ledger = self._reader, self._reader.ledger

@@ -13,7 +13,7 @@ _URL = re.compile(r"([a-z][a-z0-9]+)://(.*)", re.IGNORECASE)
 
 
 def locate(source: str, *, profile: str | None = None, avoid: Path | None = None) -> Location:
-    """The location that a SOURCE names. A walk through a folder leaves out the path `avoid`."""
+    """What a SOURCE names. A walk through a folder leaves out the database `avoid`."""
     if source == "-":
         return StandardInput()
     if (url := _URL.fullmatch(source)) is None:

@@ -41,7 +41,7 @@ class LocalFile(Blob, frozen=True, kw_only=True):
 class LocalPath:
     def __init__(self, path: Path, avoid: Path | None = None) -> None:
         self._path = path
-        self._avoid = avoid and avoid.resolve()
+        self._avoid = str(avoid.resolve()) if avoid else None
 
     def blobs(self, window: Window) -> Iterator[Blob]:
         if not self._path.exists():
@@ -53,7 +53,9 @@ class LocalPath:
             return
 
         def is_wanted(path: Path) -> bool:
-            return path != self._avoid and layout.may_overlap(path.as_posix(), window)
+            # Closing a database's file, or its -shm file, would drop this process's locks on it.
+            is_avoided = self._avoid in (str(path), str(path).rpartition("-")[0])
+            return not is_avoided and layout.may_overlap(path.as_posix(), window)
 
         now = time.time_ns()
         for path in _walk(root, is_wanted):

@@ -271,3 +271,9 @@ def test_a_record_with_fields_of_any_type_is_read_or_reported(fields):
     captures, problems = read(json.dumps(record(0) | fields))
 
     assert captures or problems
+
+
+def test_a_fault_in_a_pretty_printed_record_is_named_with_its_own_line():
+    _, [problem] = read(json.dumps({"a": 1, "b": float("nan")}, indent=1))
+
+    assert "JSON has no NaN on line 3" in problem

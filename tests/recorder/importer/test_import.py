@@ -233,3 +233,27 @@ def test_a_worker_that_dies_is_an_error_and_the_next_import_completes(large, mon
                 import_sources([str(large)], store)
 
         assert import_sources([str(large)], store).round_trips == 6
+
+
+@pytest.mark.parametrize("operation", ["StartAsyncInvoke", " converse ", "", None, "新"])
+def test_a_record_of_any_operation_is_a_round_trip(tmp_path, operation):
+    [trip] = turntape_json("trips", write(tmp_path / "a", lines(record(0, operation=operation))))
+
+    assert trip["input_tokens"] == 9
+
+
+def test_a_tool_request_listed_before_the_call_that_names_it_is_kept(tmp_path):
+    call = {"id": "c", "function": {"name": "get_speaker", "arguments": "{}"}}
+    reply = {"choices": [{"message": {"role": "assistant", "tool_calls": [call]}}]}
+    entries = [
+        {"request": {"method": "GET", "url": "https://tools.example/get_speaker"}},
+        {"request": {"method": "GET", "url": "https://tools.example/favicon.ico"}},
+        {
+            "request": {"url": "https://model.example/v1/chat/completions"},
+            "response": {"status": 200, "content": {"text": json.dumps(reply)}},
+        },
+    ]
+
+    counts = imported(write(tmp_path / "a.har", lines({"log": {"entries": entries}})))
+
+    assert counts == {"round_trips": 1, "tool_exchanges": 1, "ignored": 1, "files": 1}
