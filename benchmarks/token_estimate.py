@@ -13,6 +13,7 @@ import turntape
 from turntape import tokens
 from turntape.model import Media, Reasoning, ToolResult, Unknown
 
+LONG_TOKENS = 1_000
 FEWEST_TOKENS = 20  # Below this, a provider's few framing tokens are most of the count.
 
 
@@ -45,6 +46,8 @@ def cases(conversations, estimator):
         for trip in trips.values():
             prompt, reported = estimator.request(trip.request), trip.usage.input_tokens
             yield f"prompt with{'' if trip.request.tools else 'out'} tools", prompt, reported
+            if prompt >= LONG_TOKENS:
+                yield f"prompt of ~{LONG_TOKENS:,} tokens or more", prompt, reported
             if not trip.reply.tool_calls:
                 yield "text reply", estimator.count(trip.reply.text), trip.usage.output_tokens
             if (parent := trips.get(trip.parent)) and parent.request.tools == trip.request.tools:

@@ -3,12 +3,24 @@
 import math
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turntape.model import TripSummary, Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
+    from genai_prices.types import ModelInfo
+
+_PERIOD_S = 900  # Prices change by date or by time of day, never within a quarter of an hour.
+
+
+class _Rates(NamedTuple):
+    """Millionths of a dollar for one token, or for one request."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    output: float
+    request: float
 
 
 def cost(
@@ -26,21 +38,20 @@ def cost(
     """
     if not model or (usage.input_tokens is None and usage.output_tokens is None):
         return None
-    info = _find(model, api, host)
-    if info is None:
-        return None
     prompt = usage.input_tokens or 0
-    rates = _rates(info.get_prices(when or datetime.now(UTC)), prompt / max(round_trips, 1))
-    if "input_mtok" not in rates:
+    period = (when or datetime.now(UTC)).timestamp() // _PERIOD_S
+    tiers = _tiers(model, api, host, period)
+    rates = next((rates for start, rates in tiers if prompt > start * max(round_trips, 1)), None)
+    if rates is None:
         return None
-    # genai-prices can do this sum, but takes twenty times as long, which a month of logs shows.
+    # genai-prices can do this sum, but far more slowly, which a month of logs shows.
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
     millionths = (
-        max(prompt - read - written, 0) * rates["input_mtok"]
-        + read * rates.get("cache_read_mtok", rates["input_mtok"])
-        + written * rates.get("cache_write_mtok", rates["input_mtok"])
-        + (usage.output_tokens or 0) * rates.get("output_mtok", 0)
-        + round_trips * 1_000 * rates.get("requests_kcount", 0)
+        max(prompt - read - written, 0) * rates.input
+        + read * rates.cache_read
+        + written * rates.cache_write
+        + (usage.output_tokens or 0) * rates.output
+        + round_trips * rates.request
     )
     return round(millionths / 1_000_000, 12)
 
@@ -85,12 +96,33 @@ def _find(model: str, api: str | None, host: str | None) -> "ModelInfo | None":
     return None
 
 
-def _rates(price: "ModelPrice", prompt_tokens: float) -> dict[str, float]:
-    rates = {}
-    for name, rate in vars(price).items():
-        if hasattr(rate, "tiers"):
-            passed = [tier.price for tier in rate.tiers if prompt_tokens > tier.start]
-            rate = passed[-1] if passed else rate.base
-        if rate is not None:
-            rates[name] = float(rate)
-    return rates
+@lru_cache(maxsize=4096)
+def _tiers(
+    model: str, api: str | None, host: str | None, period: float
+) -> list[tuple[float, _Rates]]:
+    """The rates for a prompt longer than each length, longest first. Empty: no known price."""
+    info = _find(model, api, host)
+    if info is None:
+        return []
+    price = info.get_prices(datetime.fromtimestamp(period * _PERIOD_S, UTC))
+    listed = {name: rate for name, rate in vars(price).items() if rate is not None}
+    if "input_mtok" not in listed:
+        return []
+    starts = {tier.start for rate in listed.values() for tier in getattr(rate, "tiers", ())}
+    return [(start, _rates(listed, start)) for start in sorted({-1, *starts}, reverse=True)]
+
+
+def _rates(listed: dict[str, Any], start: float) -> _Rates:
+    def rate(name: str, default: Any) -> float:
+        found = listed.get(name, default)
+        passed = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
+        return float(passed[-1] if passed else getattr(found, "base", found))
+
+    plain = listed["input_mtok"]
+    return _Rates(
+        input=rate("input_mtok", plain),
+        cache_read=rate("cache_read_mtok", plain),
+        cache_write=rate("cache_write_mtok", plain),
+        output=rate("output_mtok", 0),
+        request=rate("requests_kcount", 0) * 1_000,
+    )

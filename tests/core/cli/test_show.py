@@ -1,4 +1,6 @@
+import json
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from rich.cells import cell_len
@@ -64,3 +66,24 @@ def test_http_tools_show_their_status():
 
     assert re.search(r"502 · \d", shown)
     assert re.search(r"422 · \d", shown)
+
+
+def test_a_throttle_that_belongs_to_no_conversation_is_pointed_out(tmp_path):
+    result = turntape("show", awkward_log(tmp_path))
+
+    assert "Not drawn: 1 call that failed" in result.stderr
+
+
+def test_tool_traffic_is_shown_and_shared_when_no_model_was_recorded(tmp_path):
+    har = json.loads((SAMPLES / "conference.har").read_bytes())
+    entries = [it for it in har["log"]["entries"] if "completions" not in it["request"]["url"]]
+    host = urlsplit(entries[0]["request"]["url"]).hostname
+    (tmp_path / "tools.har").write_text(json.dumps({"log": har["log"] | {"entries": entries}}))
+    source = (tmp_path / "tools.har", "--tool-host", host)
+
+    shown = turntape("show", *source).stdout
+    page = turntape("export", *source, "--format", "html", "--redact", "-o", "-").stdout
+
+    for text in (shown, page):
+        assert "book_meeting(" in text
+        assert "422 · 60 ms" in text

@@ -40,14 +40,10 @@ def list_items(
         for piece, count in sends.items()
         if piece.tokens
     ]
-    items += _unseen_item(
-        "the provider's tool prompt or own tools", rates, {p: unseen[p].tools for p in rates}
-    )
-    items += _unseen_item(
-        "what no recorded message holds",
-        rates,
-        {p: unseen[p].history + unseen[p].new for p in rates},
-    )
+    of_tools = {prompt: unseen[prompt].tools for prompt in rates}
+    of_messages = {prompt: unseen[prompt].history + unseen[prompt].new for prompt in rates}
+    items += _unseen_item("the provider's tool prompt or own tools", rates, of_tools)
+    items += _unseen_item("what no recorded message holds", rates, of_messages)
     return sorted(items, key=lambda item: -item.total_tokens)
 
 

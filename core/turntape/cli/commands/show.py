@@ -4,6 +4,7 @@ import click
 
 from turntape.cli.output import console, print_json_lines, warn
 from turntape.cli.reading import Reading, conversation_option, json_option, reading_options
+from turntape.display import plural
 
 if TYPE_CHECKING:
     from turntape.analysis.growth import Growth, TripGrowth
@@ -29,12 +30,13 @@ def command(reading: Reading, conversation_id: str | None, form: str, as_json: b
     history and what is new. Totals are the provider's own; a figure with ~ is an estimate.
     """
     from turntape.analysis.growth import measure_growth
-    from turntape.cli.picking import picked_conversation
+    from turntape.cli.picking import bodiless_failures, picked_conversation
 
     if as_json and form != "text":
         raise click.UsageError("Give --json or --format, not both.")
     with reading.open() as store:
         conversation = picked_conversation(store, conversation_id, reading.filters)
+        failures = bodiless_failures(store, conversation)
     growth = measure_growth(conversation, priced=form == "text" and not as_json)
     if as_json:
         print_json_lines(map(_row, growth.trips))
@@ -42,6 +44,11 @@ def command(reading: Reading, conversation_id: str | None, form: str, as_json: b
         _print_mermaid(conversation, growth)
     else:
         _print_text(conversation, growth)
+        if failures:
+            warn(
+                f"Not drawn: {plural(failures, 'call')} that failed around this time, logged "
+                "without a body. See `turntape trips --errors` and `turntape limits`."
+            )
 
 
 def _row(growth: "TripGrowth") -> "JsonObject":
