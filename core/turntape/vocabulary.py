@@ -153,7 +153,8 @@ def _folders() -> list[Path]:
 
 def _contents(path: Path) -> list[bytes]:
     paths = [each for each in path.iterdir() if each.is_file()] if path.is_dir() else [path]
-    return [each.read_bytes() for each in paths if each.stat().st_size <= _LARGEST_BYTES]
+    contents = (each.read_bytes() for each in paths if each.stat().st_size <= _LARGEST_BYTES)
+    return [data.replace(b"\r\n", b"\n") for data in contents]  # as Git on Windows leaves them
 
 
 def _keep(name: str, contents: list[bytes], source: str) -> Vocabulary:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from turntape.atomic import replacing
+from turntape.cli.output import warn
 from turntape.cli.reading import Reading, conversation_option, reading_options
 from turntape.cli.redacting import redact_options
 from turntape.errors import TurntapeError
@@ -141,6 +142,8 @@ def _write_data(
 ) -> None:
     from turntape.exports import formats, masking, otlp, tables
 
+    if next(selection.round_trips(), None) is None:
+        warn("No round trip passes the filters, so the export is empty.")
     with _opened(path) as output:
         if form == "otlp":
             otlp.write_otlp(selection.threads(), output, redactor)
