@@ -67,7 +67,7 @@ def behind(throttle, api):
     ("api", "ask", "error", "code"),
     [
         ("bedrock-converse", ask_bedrock, ClientError, "ThrottlingException"),
-        ("openai-chat", ask_openai, openai.RateLimitError, "rate_limit_exceeded"),
+        ("openai-chat", ask_openai, openai.RateLimitError, "requests per minute"),
         ("anthropic-messages", ask_anthropic, anthropic.RateLimitError, "rate_limit_error"),
         ("gemini", ask_gemini, genai.errors.ClientError, "RESOURCE_EXHAUSTED"),
     ],

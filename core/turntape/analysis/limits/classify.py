@@ -11,8 +11,9 @@ from turntape.analysis.limits.rules import Provider
 from turntape.display import one_line
 from turntape.model import Failure
 
+A_FEW_MINUTES_S = 300  # Waiting helps if the same request should pass within this time.
+
 _LONGEST_TEXT = 8_000
-_A_FEW_MINUTES_S = 300
 _AN_HOUR_S = 3_600
 
 _BUSY_STATUSES = (498, 503, 529)
@@ -168,14 +169,14 @@ def _cause_of_header(name: str, provider: Provider) -> Cause:
 def _period_s(text: str, wait_s: float | None) -> float:
     """The period that the wait implies, which can be a month where the text says a minute."""
     limit, used, requested = (hints.stated_figure(n, text) for n in ("limit", "used", "requested"))
-    if not (wait_s and wait_s > _A_FEW_MINUTES_S and limit and used and requested):
+    if not (wait_s and wait_s > A_FEW_MINUTES_S and limit and used and requested):
         return 0
     return wait_s * limit / max(1, used + requested - limit)
 
 
 def _waiting_helps(cause: Cause, wait_s: float | None) -> bool | None:
     helps = _WAITING_HELPS[cause]
-    return helps if helps is False or wait_s is None else wait_s <= _A_FEW_MINUTES_S
+    return helps if helps is False or wait_s is None else wait_s <= A_FEW_MINUTES_S
 
 
 def _words(text: str) -> str:

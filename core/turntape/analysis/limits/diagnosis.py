@@ -67,7 +67,8 @@ def diagnose(
             if trip.error
         }
         rule = _rule(scope, config, stated.values())
-        headers = bodies.load(members[-1].id).response_headers
+        latest = next((trip for trip in reversed(members) if not trip.error), members[-1])
+        headers = load(latest.id).response_headers
         given = ceilings.first_known(
             {
                 "flag": {"requests": rpm, "tokens": tpm},
@@ -89,11 +90,11 @@ class _Bodies:
     """Samples of the prompts."""
 
     def __init__(self, load: Loader) -> None:
-        self.load = load
+        self._load = load
         self._estimator = cache(tokens.estimator)
 
     def makeup(self, trips: Sequence[TripSummary], most: int) -> prompts.Makeup | None:
-        sample = [self.load(trip.id) for trip in prompts.evenly(trips, most)]
+        sample = [self._load(trip.id) for trip in prompts.evenly(trips, most)]
         return prompts.makeup(sample, self._estimator()) if sample else None
 
     def parts(self, trips: Sequence[TripSummary]) -> Parts | None:
@@ -154,7 +155,7 @@ def _report(
         retries=retries.summarise(tries, guessed=guessed) if refused else None,
         notes=(
             *(notes.on_fit(found, rule, int((~timed["passed"]).sum())) if found else ()),
-            *notes.on_charging(recorded, rule, fitted),
+            *notes.on_charging(recorded, rule, found),
             *notes.on_traffic(recorded, refused),
         ),
     )

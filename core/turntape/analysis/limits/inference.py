@@ -35,6 +35,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     blamed: dict[Dimension, Mask]  # refusals with no stated cause that each limit explains
     in_use: dict[Dimension, Floats]
     explained: int
+    undecided: tuple[Limit, ...]  # estimates that explain the same refusals equally well
 
 
 def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
@@ -77,6 +78,7 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
             limits[dimension] = given[dimension]
         elif due.any():
             limits[dimension] = _estimate(dimension, rivals[dimension], due)
+    is_tie = unstated.any() and not limits and all(t.possible[unstated].all() for t in trials.values())
     return Fit(
         charging=trials["tokens"].charging,
         limits=limits,
@@ -85,6 +87,7 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
         blamed=blamed,
         in_use={name: trial.load.in_use(trial.limit) for name, trial in trials.items()},
         explained=explained,
+        undecided=tuple(_estimate(name, rivals[name], unstated) for name in rivals if is_tie),
     )
 
 

@@ -35,28 +35,37 @@ def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
     if fit.charging.rule.window != rule.window:
         how = "refills steadily" if rule.window == "sliding" else "is counted over a sliding minute"
         yield f"The calls that passed fit a quota that {how}, so that is assumed."
-    if (unexplained := refused - fit.explained) > refused / 10:
+    if fit.undecided:
+        requests, tokens = fit.undecided
+        yield (
+            f"A limit of {requests.span} requests a minute would explain the refusals, "
+            f"and so would one of {tokens.span} tokens."
+        )
+    elif (unexplained := refused - fit.explained) > refused / 10:
         yield (
             f"The recorded load does not single out a limit for {plural(unexplained, 'refusal')}. "
             "Calls that are not recorded here may share the quota."
         )
 
 
-def on_charging(frame: pd.DataFrame, rule: Rule, fitted: Rule) -> Iterator[str]:
-    if fitted.output_multiplier > 1:
+def on_charging(frame: pd.DataFrame, rule: Rule, fit: Fit | None) -> Iterator[str]:
+    fitted = fit.charging.rule if fit else rule
+    if fitted.output_multiplier > 1 and frame["passed"].any():
         yield f"This model's quota counts each output token {fitted.output_multiplier:g} times."
     unset = int((frame["passed"] & (frame["max_tokens"] == 0)).sum())
     if unset and rule.reserves == "input_plus_max_tokens":
         size = f" (~{rule.default_max_tokens:,} tokens)" if rule.default_max_tokens else ""
-        left_out = fitted.default_max_tokens != rule.default_max_tokens
         yield (
             f"max_tokens is unset in {plural(unset, 'call')}, so each reserves the model's largest "
-            f"output{size} while it runs. "
-            + (
-                "Calls passed that this would have refused, so it is left out."
-                if left_out
-                else "Set it."
-            )
+            f"output{size} while it runs. {_about_reservations(rule, fit)}"
         )
     if (fitted.reserves, fitted.output_multiplier) != (rule.reserves, rule.output_multiplier):
         yield "Calls passed that the provider's rule would have refused, so a lighter one is used."
+
+
+def _about_reservations(rule: Rule, fit: Fit | None) -> str:
+    if fit and fit.charging.rule.default_max_tokens != rule.default_max_tokens:
+        return "Calls passed that this would have refused, so it is left out."
+    if fit and fit.blamed["requests"].any() and fit.limits["requests"].source == "estimate":
+        return "Set it: if that comes back late, a token limit looks just like a request limit."
+    return "Set it."

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import pandas as pd
 
-from turntape.analysis.limits.classify import Stated, classify
+from turntape.analysis.limits.classify import A_FEW_MINUTES_S, Stated, classify
 from turntape.analysis.limits.inference import Fit
 from turntape.analysis.limits.report import Cause, Refusal
 from turntape.analysis.limits.retries import is_bodiless
@@ -15,7 +15,6 @@ from turntape.model import Capture, Failure, TripSummary
 type Captures = Callable[[str], Sequence[Capture]]
 
 _LONGEST_BODY = 16_000
-_NO_REASON = "the log gives no reason"
 
 
 def read_stated(
@@ -43,27 +42,28 @@ def refusals(
     frame: pd.DataFrame, trips: Sequence[TripSummary], stated: Mapping[int, Stated], fit: Fit | None
 ) -> Iterator[Refusal]:
     """In time order. `frame` has the `call` of each row."""
-    tries = frame.assign(position=frame.index).groupby("call")["position"]
-    rows = frame.assign(first=tries.transform("first"), last=tries.transform("last"))
+    tries = frame.assign(position=frame.index).groupby("call")[["position", "at", "passed"]]
+    final = tries.transform("last")
+    rows = frame.assign(
+        first=tries.transform("first")["position"],
+        last=final["position"],
+        recovered=final["passed"] & (final["at"] - frame["at"] <= A_FEW_MINUTES_S),
+    )
     rows = rows[rows["reported"]]
     inferred = dict(_inferred(fit)) if fit else {}
-    # A quota of zero looks like a full one, until it has stayed full for a minute.
-    gaps = rows["at"].diff()
-    outlasted = gaps.where(gaps <= MINUTE_S).groupby((gaps > MINUTE_S).cumsum()).sum() > MINUTE_S
-    may_be_zero = outlasted.any() and not frame["passed"].any()
-    for index, first, last in zip(
-        *(c.tolist() for c in (rows.index, rows["first"], rows["last"])), strict=True
-    ):
+    may_be_zero = not frame["passed"].any() and _longest_run_s(rows["at"]) > MINUTE_S
+    for index, first, last, recovered in rows[["first", "last", "recovered"]].itertuples(name=None):
         trip, said = trips[index], stated[index]
         guessed = is_bodiless(trip)
         cause, helps, evidence = said.cause, said.waiting_helps, said.evidence
         if index in inferred:
             cause, reason = inferred[index]
             helps, evidence = helps is not False, f"{evidence}; {reason}"
-        elif guessed and cause == "unknown":
-            evidence = f"{evidence}; {_NO_REASON}"
+        elif cause == "unknown":
+            helps = True if helps is None and recovered else helps
+            evidence += "; the log gives no reason" * guessed + "; a later try passed" * recovered
         elif may_be_zero and helps and cause in ("requests", "tokens"):
-            helps = None
+            helps = None  # A quota of zero looks like a full one, until it stays full.
         yield Refusal(
             round_trip=trip.id,
             cause=cause,
@@ -76,6 +76,11 @@ def refusals(
             conversation=trip.conversation or trips[last].conversation,
             guessed=guessed,
         )
+
+
+def _longest_run_s(times: "pd.Series[float]") -> float:
+    gaps = times.diff()
+    return float(gaps.where(gaps <= MINUTE_S).groupby((gaps > MINUTE_S).cumsum()).sum().max())
 
 
 def _inferred(fit: Fit) -> Iterator[tuple[int, tuple[Cause, str]]]:

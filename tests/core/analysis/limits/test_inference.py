@@ -49,12 +49,23 @@ def test_refusals_that_do_not_follow_the_load_stay_unknown(seed, per_minute):
 
     quota = quota_of(trips)
 
-    assert {(each.cause, each.waiting_helps) for each in quota.refusals} == {("unknown", None)}
+    assert list(causes(quota)) == ["unknown"]
     assert quota.limits == ()
 
 
 def test_a_refusal_that_either_limit_would_explain_stays_unknown():
-    assert causes(quota_of([passed(0), passed(2), passed(4), throttled(30)])) == {"unknown": 1}
+    quota = quota_of([passed(0), passed(2), passed(4), throttled(30)])
+
+    assert [(each.cause, each.waiting_helps) for each in quota.refusals] == [("unknown", None)]
+    assert "3 requests a minute would explain" in quota.notes[0]
+
+
+def test_waiting_is_seen_to_help_where_a_retry_passed():
+    first = refused(0, "Rate limited", **ANTHROPIC)
+
+    (refusal,) = quota_of([first, passed(9, retry_of=first.id, **ANTHROPIC)]).refusals
+
+    assert (refusal.cause, refusal.waiting_helps) == ("unknown", True)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def report_lines(report: LimitsReport, width: int, *, full: bool = False) -> lis
         lines += [BLANK, *labelled("Others", _others(others), width)]
     if report.other_errors:
         codes = (f"{count:,} × {one_line(code, 60)}" for code, count in report.other_errors.items())
-        errors = line(f"{', '.join(codes)}. No limit caused these: see `turntape trips --errors`.")
+        errors = line(f"{', '.join(codes)}. These are no refusals: see `trips --errors`.")
         lines += [BLANK, *labelled("Errors", [errors], width)]
     return lines
 
@@ -54,8 +54,9 @@ def _quota(quota: QuotaReport, width: int, *, full: bool, alone: bool) -> Iterat
     if full and not alone:
         yield from wrapped([_summary(quota)], width)
     if chart := quota.chart:
-        what = "over a sliding minute" if quota.window == "sliding" else "not yet refilled"
-        yield line(f"{chart.dimension.capitalize()} {what}", "dim")
+        what = "in the last minute" if quota.window == "sliding" else "used and not yet refilled"
+        title = f"{chart.dimension.capitalize()} {what}"
+        yield from wrapped([line(title, "dim")], width)
         yield from chart_lines(chart, quota.limit(chart.dimension), width)
         yield BLANK
     yield from labelled("Evidence", sections.evidence(quota.refusals), width)

@@ -26,7 +26,9 @@ def limits(quota: QuotaReport) -> Iterator[Line]:
     for limit in quota.limits:
         used = peaks.get(limit.dimension)
         peak = f"; the peak was {used.peak:,} ({used.peak / used.limit:.0%})" if used else ""
-        yield line(f"{words.limit(limit)} a minute, {words.source(limit)}{peak}")
+        refills = quota.window == "bucket" and limit.dimension == "requests" and limit.low < 60
+        pace = f" (one comes back every {words.duration(60 / limit.low)})" if refills else ""
+        yield line(f"{words.limit(limit)} a minute{pace}, {words.source(limit)}{peak}")
 
 
 def incident(run: Incident, most: int) -> Iterator[Line]:
@@ -137,9 +139,10 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
         )
     if quota.incidents and (smallest := quota.smallest_quota):
         tokens = f" and ~{smallest.tpm:,} tokens" if smallest.tpm else ""
+        reserved = ", with reservations" if (smallest.tpm or 0) > (load.peak_tpm or 0) else ""
         yield line(
-            f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute. "
-            "Add a margin: refusals also hold back work that no log shows."
+            f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute"
+            f"{reserved}. Ask for more: refusals also hold back work that no log shows."
         )
 
 

@@ -10,25 +10,27 @@ from turntape_viewer.text.limits.lines import Line, line
 
 
 def verdict(report: LimitsReport) -> Iterator[Line]:
-    """The count is of all models. The rest is about the one in most trouble."""
-    worst, *others = report.quotas
+    """The counts are of all models. The limit and the fix are those of the worst hit."""
     attempts = sum(quota.attempts for quota in report.quotas)
-    if not worst.refusals:
+    hit = [quota for quota in report.quotas if quota.refusals]
+    if not hit:
         calls = "The 1 call was not" if attempts == 1 else f"None of {attempts:,} calls was"
         yield line(f"{calls} refused.", "bold green")
-        yield line(headroom(worst))
+        yield line(headroom(report.quotas[0]))
         return
-    refused = [refusal for quota in report.quotas for refusal in quota.refusals]
-    models = 1 + sum(bool(quota.refusals) for quota in others)
-    where = f", on {models} models" if models > 1 else ""
+    refused = [refusal for quota in hit for refusal in quota.refusals]
+    where = f", on {len(hit)} models" if len(hit) > 1 else ""
     count = f"{len(refused):,} of {plural(attempts, 'call')} {words.was(len(refused))} refused"
-    yield line(f"{count}{where}: {causes(refused)}.", "bold red", worst.refusals[0].round_trip)
-    cause = main_cause(worst.refusals)
-    is_uniform = all(main_cause(each.refusals) == cause for each in others if each.refusals)
-    subject = "" if is_uniform else f"For {worst.scope.model or 'the first model'}: "
-    limit = _limit(worst, cause, of_many=models > 1 and is_uniform)
-    yield line(f"{subject}{waiting(worst.refusals)}.{limit}")
-    yield line(f"{'Next' if cause == 'unknown' else 'Fix'}: {remedy(worst)}.")
+    yield line(f"{count}{where}: {causes(refused)}.", "bold red", refused[0].round_trip)
+    cause = main_cause(refused)
+    worst = max(hit, key=lambda quota: sum(each.cause == cause for each in quota.refusals))
+    whose = "The worst-hit model's" if len(hit) > 1 else "The"
+    limit = worst.limit(cause)
+    ceiling = f" {whose} limit is {words.limit(limit)} a minute." if limit else ""
+    yield line(f"{waiting(refused)}.{ceiling}")
+    label = "Next" if cause == "unknown" else "Fix"
+    which = "" if all(each.cause == cause for each in refused) else " for the first"
+    yield line(f"{label}{which}: {_remedy(worst, cause)}.")
 
 
 def main_cause(refusals: Sequence[Refusal]) -> Cause:
@@ -38,33 +40,32 @@ def main_cause(refusals: Sequence[Refusal]) -> Cause:
 def causes(refusals: Sequence[Refusal]) -> str:
     counts = Counter(refusal.cause for refusal in refusals).most_common()
     inferred = {refusal.cause for refusal in refusals if refusal.inferred}
-    named = [
-        f"{words.CAUSES[cause]} ({', '.join(marks)})" if marks else words.CAUSES[cause]
-        for cause, count in counts[:2]
-        for marks in [[f"{count:,}"] * (len(counts) > 1) + ["inferred"] * (cause in inferred)]
-    ]
+    named = []
+    for cause, count in counts[:2]:
+        marks = ", ".join([f"{count:,}"] * (len(counts) > 1) + ["inferred"] * (cause in inferred))
+        named.append(f"{words.CAUSES[cause]} ({marks})" if marks else words.CAUSES[cause])
     more = [plural(len(counts) - 2, "other cause")] if len(counts) > 2 else []
-    return ", ".join(named + more)
+    return "; ".join(named + more)
 
 
 def waiting(refusals: Sequence[Refusal]) -> str:
-    """For the main cause."""
-    cause = main_cause(refusals)
-    typical = [refusal for refusal in refusals if refusal.cause == cause]
-    helps = Counter(refusal.waiting_helps for refusal in typical).most_common(1)[0][0]
-    stated = [each.retry_after_s for each in typical if each.retry_after_s is not None]
-    if helps and stated:
-        most = "up to " if len(set(stated)) > 1 else ""
+    counts = Counter(refusal.waiting_helps for refusal in refusals)
+    if counts[True] and counts[False]:
+        return f"Waiting helps with {counts[True]:,} of them, and not with {counts[False]:,}"
+    helps = counts.most_common(1)[0][0]
+    if not helps:
+        return "Whether waiting helps is not known" if helps is None else "Waiting will not help"
+    if stated := {each.retry_after_s for each in refusals if each.retry_after_s}:
+        most = "up to " if len(stated) > 1 else ""
         return f"Waiting helps: the provider asks for {most}{words.duration(max(stated))}"
-    if helps and cause in ("requests", "tokens"):
-        return "Waiting up to a minute helps"
-    return "Waiting usually helps" if helps and cause == "overloaded" else words.WAITING[helps]
+    return words.WAITING_HELPS.get(main_cause(refusals), "Waiting up to a minute helps")
 
 
-def remedy(quota: QuotaReport) -> str:
-    cause = main_cause(quota.refusals)
+def _remedy(quota: QuotaReport, cause: Cause) -> str:
     if cause in ("requests", "tokens") and quota.what_ifs:
         return ", or ".join(each.description for each in quota.what_ifs[:2] if not each.refused)
+    if cause == "unknown" and quota.limits:
+        return "check the limits below, and look for other traffic that shares the quota"
     return words.REMEDIES[cause]
 
 
@@ -90,11 +91,3 @@ def headroom(quota: QuotaReport) -> str:
         f"The busiest minute had {plural(quota.demand.peak_rpm, 'request')}{tokens}. "
         "Give --rpm or --tpm to see the headroom."
     )
-
-
-def _limit(quota: QuotaReport, cause: Cause, *, of_many: bool) -> str:
-    limit = quota.limit(cause)
-    if limit is None:
-        return ""
-    subject = "The worst-hit model's limit" if of_many else "The limit"
-    return f" {subject} is {words.limit(limit)} a minute."

@@ -10,7 +10,7 @@ CAUSES: dict[Cause, str] = {
     "tokens": "too many tokens a minute",
     "request_too_large": "request too large ever to fit",
     "daily_quota": "daily or longer quota used up",
-    "billing": "no credit, or a spending cap",
+    "billing": "out of credit or budget",
     "overloaded": "provider overloaded or not ready",
     "context_length": "prompt too long for the model",
     "concurrency": "too many calls in flight",
@@ -28,10 +28,10 @@ REMEDIES: dict[Cause, str] = {
     "unknown": "give the limits with --rpm and --tpm, or capture the full error with "
     "`turntape record`",
 }
-WAITING = {
-    True: "Waiting helps",
-    False: "Waiting will not help",
-    None: "Whether waiting helps is not known",
+WAITING_HELPS: dict[Cause, str] = {
+    "overloaded": "Waiting usually helps",
+    "concurrency": "Waiting helps, with fewer calls in flight",
+    "unknown": "Waiting helped: later tries passed",
 }
 _SOURCES: dict[LimitSource, str] = {
     "flag": "as given",
