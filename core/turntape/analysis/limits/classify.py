@@ -33,8 +33,8 @@ _WRAPPED = re.compile(
 _BILLING = re.compile(
     r"insufficient (quota|credit|balance|funds)|credit balance|more credits|out of credits"
     r"|key limit exceeded|spend(ing)? (limit|cap)|billing (error|hard limit|not active)"
-    r"|usage limit exceeded|reached your specified|credits are depleted|payment required"
-    r"|budget (has been )?exceeded|exceeded budget"
+    r"|organization usage limit|reached your specified|credits are depleted|payment required"
+    r"|budget (has been )?exceeded|exceeded budget|extra usage is required"
 )
 _CONTEXT = re.compile(
     r"context (length|window|limit|size)|(input|prompt) (is )?too long|too many (input|total) tok"
@@ -47,8 +47,8 @@ _SIGNS: tuple[tuple[Cause, re.Pattern[str]], ...] = (
     (
         "daily_quota",
         re.compile(
-            r"per ?(day|week|month)|\b[rt]pd\b|\b(daily|weekly|monthly) |per 86400 ?s|byday"
-            r"|(token|call volume) quota (is |will be )?exceeded|out of call volume"
+            r"per ?(hour|day|week|month)|\b[rt]pd\b|\b(daily|weekly|monthly) |per 86400 ?s|byday"
+            r"|usage limit (has been )?(reached|exceeded)"
         ),
     ),
     ("concurrency", re.compile(r"concurren|too many connections|simultaneous")),
@@ -66,6 +66,7 @@ _SIGNS: tuple[tuple[Cause, re.Pattern[str]], ...] = (
             r"requests? ?per ?(min|sec|model|base|project)|\brp[ms]\b|(call|request) rate limit"
             r"|requests / ?min|models per min|byminute|slow down|too many requests, please wait"
             r"|number of requests|sent too many requests|requests\W{1,4}code"
+            r"|request rate is too high|reached for requests"
         ),
     ),
     (
@@ -155,6 +156,8 @@ def _cause_in(text: str, provider: Provider, status: int | None) -> Cause:
         return cause
     if provider == "bedrock" and "too many requests" in words:
         return "requests"  # Elsewhere these words are only the name of status 429.
+    if status == 403 and "quota" in words:
+        return "daily_quota"  # A gateway's allowance for an hour or more.
     if status == 413:
         return "request_too_large"
     return "overloaded" if status in _BUSY_STATUSES else "unknown"

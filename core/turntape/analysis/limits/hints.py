@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from turntape.analysis.limits.rules import Dimension, Provider
 
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
-_UNIT = r"(?:milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h|days?|d)(?![a-z])"
+_UNIT = r"(?:milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _SPAN = re.compile(rf"({_NUMBER}) ?({_UNIT})")
 _STATED_WAIT = re.compile(
     rf"(?:try again|retry|wait|resets?|retrydelay)\W{{1,8}}(?:in |after |for )?"
@@ -23,7 +23,10 @@ _LIMIT_HEADERS: dict[Dimension, tuple[str, ...]] = {
         "x-ratelimit-limit-tokens",
     ),
 }
-_STATED_LIMIT = re.compile(r"(?:\blimit(?::| of)? |quotavalue\W{1,8})(\d[\d,]{0,15})")
+_STATED_LIMIT = re.compile(
+    r"(?:(?<!rate )\blimit:? |\blimit of |quotavalue\W{1,8})(\d[\d,]{0,15}+)(?! ?/)"
+)
+_UNDER_A_MINUTE = re.compile(r"per ?(second|[1-5]?\d ?s)|\brps\b")
 _ORGANISATION_LIMIT = re.compile(r"(\d[\d,]{0,15}) (?:input |output )?(?:tokens|requests) per min")
 
 
@@ -34,8 +37,9 @@ def stated_wait_s(text: str, headers: Mapping[str, str]) -> float | None:
     if (seconds := _retry_after(headers)) is not None:
         return seconds
     if found := _STATED_WAIT.search(text):
-        return round(sum(_seconds(*span) for span in _SPAN.findall(found[1])), 3)
-    return None
+        return _span_s(found[1])
+    spent = spent_header(headers)
+    return _span_s(headers.get(spent.replace("remaining", "reset"), "")) if spent else None
 
 
 def stated_figure(name: str, text: str) -> int | None:
@@ -46,6 +50,8 @@ def stated_figure(name: str, text: str) -> int | None:
 
 def stated_limit(text: str) -> int | None:
     """None as well where an error lists several, since it may not say which is which."""
+    if _UNDER_A_MINUTE.search(text):
+        return None
     figures = _ORGANISATION_LIMIT.findall(text) or _STATED_LIMIT.findall(text)
     limits = {int(figure.replace(",", "")) for figure in figures}
     return min(limits) if len(limits) == 1 or 0 in limits else None
@@ -86,5 +92,10 @@ def _number(text: str | None) -> float | None:
     return float(text) if text and re.fullmatch(_NUMBER, text.strip()) else None
 
 
-def _seconds(amount: str, unit: str) -> float:
-    return float(amount) * (0.001 if unit.startswith(("ms", "milli")) else _SECONDS[unit[0]])
+def _span_s(text: str) -> float | None:
+    """Such as "6m0s" or "1 hour and 2 minutes"."""
+    spans = [
+        float(amount) * (0.001 if unit.startswith(("ms", "milli")) else _SECONDS[unit[0]])
+        for amount, unit in _SPAN.findall(text)
+    ]
+    return round(sum(spans), 3) if spans else None

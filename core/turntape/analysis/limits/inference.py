@@ -78,7 +78,9 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
             limits[dimension] = given[dimension]
         elif due.any():
             limits[dimension] = _estimate(dimension, rivals[dimension], due)
-    is_tie = unstated.any() and not limits and all(t.possible[unstated].all() for t in trials.values())
+    is_tie = (
+        unstated.any() and not limits and all(t.possible[unstated].all() for t in trials.values())
+    )
     return Fit(
         charging=trials["tokens"].charging,
         limits=limits,

@@ -86,9 +86,9 @@ class Load:
         refill_per_s = limit / MINUTE_S
         balance = self._kept_before[:-1] - refill_per_s * self._at
         lowest_yet = np.minimum.accumulate(np.where(self.passed, balance, math.inf))
-        debt: Floats = balance - np.append(math.inf, lowest_yet[:-1])
-        debt += lean * 2 * _BLUR_S * refill_per_s
-        return debt.clip(0)
+        blur = lean * 2 * _BLUR_S * refill_per_s
+        debt: Floats = (balance - np.append(math.inf, lowest_yet[:-1]) + blur).clip(0)
+        return debt
 
     def _held(self, lean: Lean) -> Floats:
         if not self._extra.any():
@@ -96,8 +96,8 @@ class Load:
         order = np.argsort(self._ends)
         ended = np.searchsorted(self._ends[order], self._at - lean * 2 * _BLUR_S, "right")
         started = _running(self._extra)[self._earlier(lean)]
-        held: Floats = started - _running(self._extra[order])[ended]
-        return held.clip(0)
+        held: Floats = (started - _running(self._extra[order])[ended]).clip(0)
+        return held
 
 
 def lowest(holds: Callable[[int], bool], start: int) -> int:

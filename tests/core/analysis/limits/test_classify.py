@@ -22,6 +22,7 @@ REFUSALS = {
         ("azure", 429, "429", "Requests have exceeded call rate limit. Retry after 9 seconds."),
         ("azure", 429, "RateLimitReached", "Rate limit of 15 per 60s exceeded for UserByMinute."),
         ("openai", 429, LIMITED, "Reached on requests per min (RPM): Limit 3, Used 3, Requested 1"),
+        ("bedrock", 429, "ThrottlingException", "Your request rate is too high."),
         ("openai", 429, "slow_down", "Your traffic rose too fast."),
         ("anthropic", 429, "rate_limit_error", "Over the limit of 50 requests per minute."),
         ("vertex", 429, GOOGLE, "Quota exceeded for online_prediction_requests_per_base_model"),
@@ -34,6 +35,8 @@ REFUSALS = {
         ("azure", 429, "429", "Requests have exceeded token rate limit of your tier."),
         ("anthropic", 429, "rate_limit_error", "Over 20,000 input tokens per minute. Reduce the "
          "prompt length or the maximum tokens requested."),
+        ("openai", 429, "token_quota_exceeded", "Tokens per minute limit exceeded."),
+        ("openai", 429, "429", "Hit a token rate limit. Minute limit: 0 / 5000 tokens."),
         ("vertex", 429, GOOGLE, "Quota exceeded for prediction_input_tokens_per_minute_per_model"),
         ("openai", 429, "429", "Too Many Requests: over the maximum number of tokens allowed."),
     ],
@@ -52,6 +55,7 @@ REFUSALS = {
         ("groq", 429, LIMITED, "(TPD): Limit 900, Used 899, Requested 2. Try again in 1m36s."),
         ("openai", 429, LIMITED, TPM + "Limit 1000, Used 900, Requested 200. Try again in 72h0m0s"),
         ("openrouter", 429, "429", "Rate limit exceeded: free-models-per-day. Add 10 credits."),
+        ("anthropic", 429, "rate_limit_error", "5-hour usage limit reached for your plan."),
         ("azure", 403, "403", "Token quota is exceeded. Try again in 5 hours and 2 minutes."),
     ],
     ("billing", False): [
@@ -151,6 +155,10 @@ def test_a_day_outranks_a_minute_and_its_hint_of_seconds():
     assert (said.cause, said.waiting_helps) == ("daily_quota", False)
 
 
+def test_a_limit_a_second_is_not_taken_for_one_a_minute():
+    assert read("Over the limit of 2 requests per second.").limit is None
+
+
 def test_a_limit_of_zero_never_frees_up():
     assert google("GenerateRequestsPerMinutePerProject", value="0").waiting_helps is False
 
@@ -186,6 +194,7 @@ def test_a_spent_header_names_the_cause_when_the_message_does_not(provider, head
         ("Retry after 3 seconds.", {"retry-after": "5"}, 5),
         ("", {"retry-after": "5", "retry-after-ms": "4200"}, 4.2),
         ("", {"retry-after": "-1"}, None),
+        ("", {"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "1m2s"}, 62),
         (
             "",
             {"retry-after": "2 Mar 2026 09:00:30 GMT", "date": "2 Mar 2026 09:00:00 GMT"},
