@@ -25,6 +25,7 @@ ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc"
         (f"{BEDROCK}/model/m/StartAsyncInvoke", "bedrock-invoke", Route(model="m")),
         (f"{BEDROCK}/openai/v1/responses", "openai-responses", Route()),
         ("https://api.deepseek.com/responses#stream", "openai-responses", Route()),
+        ("https://corp.test/llm-gateway/responses", "openai-responses", Route()),
         ("https://api.anthropic.com/v1/messages?beta=true", "anthropic-messages", Route()),
         (
             f"{VERTEX}/anthropic/models/claude@1:streamRawPredict",

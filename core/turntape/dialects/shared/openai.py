@@ -10,7 +10,11 @@ from turntape.model import Failure, ToolCall, ToolDefinition, Usage
 
 BASE_URL = "https://api.openai.com/v1"
 # What stands before a common word such as "responses" when the URL is a model API's.
-API_ROOT = r"(?:^|/v\d\w*|/[\w-]*(?:openai|codex|serving-endpoints)[\w-]*|/deployments/[^/]+)/+"
+API_ROOT = (
+    r"(?:^|/v\d\w*|/deployments/[^/]+"
+    r"|[/_-](?:openai|azure|codex|compat|gateway|inference|(?:lite)?llm|proxy|responses|endpoints)"
+    r")/+"
+)
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 _MODES = {"auto": "auto", "none": "none", "required": "any"}
