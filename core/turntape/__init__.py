@@ -1,20 +1,21 @@
 """Record LLM traffic, read it as a sequence, explain rate limits, and replay it in tests."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from turntape.api import Recording, TurntapeError, load
+    from turntape.api import Recording, load, rerun
+    from turntape.errors import TurntapeError
 
-__all__ = ["Recording", "TurntapeError", "load"]
+__all__ = ["Recording", "TurntapeError", "load", "rerun"]
 
 
 def __getattr__(name: str) -> object:
     """Every pytest run imports this package, so the API is loaded only when it is used."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from turntape import api
-
-    return getattr(api, name)
+    home = "turntape_replay.rerun" if name == "rerun" else "turntape.api"
+    return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

@@ -20,7 +20,7 @@ from turntape.store import Store
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Recording", "TurntapeError", "load"]
+    from turntape_replay.rerun import rerun as rerun
 
 
 class Recording:
