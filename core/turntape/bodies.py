@@ -86,12 +86,16 @@ def _cut_object(body: bytes, history_field: str) -> tuple[bytes, list[bytes]]:
 
 
 def _cut_history(history: bytes, frame: list[bytes], pieces: list[bytes]) -> None:
+    items = list(map(bytes, _decode_items(history)))
+    pieces += items
+    if len(history) == sum(map(len, items)) + len(items) + 1:  # nothing between them but commas
+        frame.append(b"[%s]" % b",".join([_ITEM_HOLE] * len(items)))
+        return
     position = 0
-    for raw in _decode_items(history):
+    for item in items:
         gap = _gap(_BEFORE_ITEM, history, position)
-        position += len(gap) + len(raw)
+        position += len(gap) + len(item)
         frame += (gap, _ITEM_HOLE)
-        pieces.append(bytes(raw))
     frame.append(history[position:])
 
 

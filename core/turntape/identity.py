@@ -36,7 +36,7 @@ class Occurrences:
     def next(self, capture: Capture, trip: RoundTrip | None) -> int:
         if trip and trip.request_id and capture.log:
             return 0  # A log that holds a record twice still means one call.
-        request = mark(capture.url.encode(), _request_meaning(capture))
+        request = mark(capture.url.encode() + _request_meaning(capture))
         key = capture.origin.path, capture.started, trip and trip.request_id, request
         self._seen[key] += 1
         return self._seen[key] - 1

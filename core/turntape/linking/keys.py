@@ -1,17 +1,15 @@
 """The small keys that stand in for a round trip while it is linked."""
 
-from hashlib import sha256
-
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 type Mark = int  # a 62-bit digest; 0 where there is nothing to digest
 
 RETRY_WINDOW_S = 600
 
 
-def mark(*pieces: bytes) -> Mark:
-    content = b"\0".join(pieces)
-    return int.from_bytes(sha256(content).digest()[:8]) >> 2 if content else 0
+def mark(content: bytes) -> Mark:
+    return xxh3_64_intdigest(content) >> 2 if content else 0
 
 
 def _pair(first: Mark, second: int) -> Mark:

@@ -3,8 +3,7 @@
 import re
 import string
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -12,22 +11,37 @@ from turntape import dialects
 from turntape.display import decoded
 from turntape.jsonvalue import canonical
 from turntape.linking.keys import Answer, Echo, Keys, Mark, mark
-from turntape.model import Media, Message, Request, RoundTrip, Text, ToolCall, ToolResult, text_of
+from turntape.model import (
+    Media,
+    Message,
+    Part,
+    Reply,
+    Request,
+    Role,
+    RoundTrip,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 
 CONVERSATION_HEADER = "x-turntape-conversation"
 
 _PASTED_REASONING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
 _SPACING_AND_PUNCTUATION = (string.whitespace + string.punctuation).encode()
-_TYPOGRAPHY = re.compile(b"\xe2\x80.|\xc2\xa0", re.DOTALL)  # curly quotes, dashes, odd spaces
+_TYPOGRAPHY = re.compile(b"\xe2\x80.", re.DOTALL)  # curly quotes, dashes and odd spaces
 _SHORTEST_UNIQUE_ID = 9  # "call_0" comes back in every conversation
 _SENTENCE, _LONG = 40, 200  # bytes of letters and digits
 _FILLER = 3  # a client that needs an assistant message makes up "." or "OK"
-_RESULT_SAMPLE = 1000
+_RESULT_SAMPLE = 500
+
+_name, _whole, _has_results = map(attrgetter, ("name", "whole", "has_results"))
 
 
 class _Gist(msgspec.Struct, frozen=True, gc=False):
     """What is left of one message."""
 
+    is_answer: bool
     whole: Mark
     text: Mark
     ending: Mark
@@ -40,31 +54,34 @@ class _Gist(msgspec.Struct, frozen=True, gc=False):
 class Gists:
     """The requests of a conversation share their message objects, so each is digested once."""
 
-    _LIMIT = 2048
+    _LIMIT = 4096
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[Message, _Gist]] = {}  # holding the message pins its id
+        self._known: dict[int, _Gist] = {}
+        self._pinned: list[Message] = []  # so that no other message gets the same `id`
 
-    def __call__(self, message: Message) -> _Gist:
-        known = self._known.get(id(message))
-        if known is None:
-            if len(self._known) >= self._LIMIT:
-                self._known.clear()
-            known = self._known[id(message)] = message, _gist_of(message)
-        return known[1]
+    def of(self, messages: Sequence[Message]) -> list[_Gist]:
+        known = self._known
+        if len(known) > self._LIMIT + len(messages):
+            known.clear()
+            self._pinned.clear()
+        for message in messages:
+            if id(message) not in known:
+                known[id(message)] = _gist_of(message.role, message.parts)
+                self._pinned.append(message)
+        return [known[id(message)] for message in messages if message.role != "system"]
 
 
-def keys_of(trip: RoundTrip, gist: Gists) -> Keys | None:
+def keys_of(trip: RoundTrip, gists: Gists) -> Keys | None:
     """None where there is nothing to link by, as with a throttle that was logged without a body."""
     session = trip.request_headers.get(CONVERSATION_HEADER)
     if trip.request is None and not session and not (trip.reply and trip.reply.parts):
         return None
     request = trip.request or Request()
-    messages = [message for message in request.messages if message.role != "system"]
+    history = gists.of(request.messages)
     server_side = request.previous_reply_id or request.session_id
-    opener = gist(messages[0]).whole if messages else 0
-    agent = _agent_mark(text_of(request.system), tuple([tool.name for tool in request.tools]))
-    recent = [gist(message).whole for message in messages[-3:]]
+    agent = _text_mark(" ".join([text_of(request.system), *map(_name, request.tools)]))
+    whole = canonical((agent, server_side, list(map(_whole, history))))
     return Keys(
         id=trip.id,
         started=trip.started.timestamp() if trip.started else None,
@@ -72,99 +89,103 @@ def keys_of(trip: RoundTrip, gist: Gists) -> Keys | None:
         index=trip.origin.index if trip.origin else 0,
         failed=trip.error is not None or trip.incomplete,
         attempt=dialects.retry_attempt(trip.request_headers) or 0,
-        request=mark(repr((agent, server_side, opener, len(messages), recent)).encode())
-        if messages
-        else 0,
-        asks=_asks(request.new_messages, gist),
+        request=mark(whole) if history else 0,
+        asks=_asks(history[_last_answer(history, len(history)) + 1 :]),
         session=_text_mark(session or request.session_id),
         previous_reply_id=_text_mark(request.previous_reply_id),
         reply_id=_text_mark(trip.reply.id if trip.reply else None),
-        opener=0 if server_side else opener,
+        opener=history[0].whole if history and not server_side else 0,
         agent=agent,
         caller=_text_mark(trip.caller),
-        echoes=_echoes(messages, gist),
-        answer=_replied(trip, messages, gist),
+        echoes=_echoes(history),
+        answer=_replied(request, trip.reply, history) if trip.reply and trip.reply.parts else None,
     )
 
 
-def _replied(trip: RoundTrip, messages: Sequence[Message], gist: Gists) -> Answer | None:
-    if not (trip.reply and trip.reply.parts):
-        return None
-    parts = trip.reply.parts
-    if messages and messages[-1].role == "assistant":  # The reply completes a prefilled message.
-        parts, messages = messages[-1].parts + parts, messages[:-1]
-    return _answer(_gist_of(Message("assistant", parts)), messages, gist)
+def _replied(request: Request, reply: Reply, history: list[_Gist]) -> Answer:
+    parts, place = reply.parts, len(history)
+    if history and history[-1].is_answer:  # The reply completes a prefilled message.
+        parts, place = request.messages[-1].parts + parts, place - 1
+    return _answer(_gist_of("assistant", parts), history, place)
 
 
-def _echoes(messages: Sequence[Message], gist: Gists) -> tuple[Echo, ...]:
+def _echoes(history: list[_Gist]) -> tuple[Echo, ...]:
     """The last assistant message, and the one before if the client may have written the last."""
     echoes: list[Echo] = []
-    for place in range(len(messages) - 1, -1, -1):
-        if messages[place].role != "assistant":
-            continue
-        said, after = gist(messages[place]), messages[place + 1 :]
-        echoes.append(Echo(_answer(said, messages[:place], gist), _asks(after, gist)))
-        if len(echoes) == 2 or (after and (said.calls or said.letters > _FILLER)):
+    place = len(history)
+    while len(echoes) < 2 and (place := _last_answer(history, place)) >= 0:
+        said, after = history[place], history[place + 1 :]
+        echoes.append(Echo(_answer(said, history, place), _asks(after)))
+        if after and (said.calls or said.letters > _FILLER):
             break
-    if not echoes and messages and (call_id := gist(messages[0]).call_id):
-        echoes.append(Echo(Answer(call_id=call_id), asks=False))  # results of a call not resent
+    if not echoes and history and history[0].call_id:  # results of a call that is not resent
+        echoes.append(Echo(Answer(call_id=history[0].call_id), asks=False))
     return tuple(echoes)
 
 
-def _answer(said: _Gist, before: Sequence[Message], gist: Gists) -> Answer:
-    question = earlier = 0
-    for is_assistant, group in groupby(reversed(before), lambda each: each.role == "assistant"):
-        latest, *others = group
-        if is_assistant:
-            earlier = earlier or gist(latest).whole
-        elif not question and _asks([latest, *others], gist):
-            question = gist(latest).whole
-        if question and earlier:
-            break
+def _answer(said: _Gist, history: list[_Gist], place: int) -> Answer:
+    earlier = _last_answer(history, place)
     return Answer(
         call_id=said.call_id,
         calls=said.calls,
         text=said.text,
         ending=said.ending,
         long=said.letters >= _LONG,
-        prompt=gist(before[-1]).whole if before else 0,
-        question=question,
-        earlier=earlier,
-        depth=len(before),
+        prompt=history[place - 1].whole if place else 0,
+        question=_question(history, place),
+        earlier=history[earlier].whole if earlier >= 0 else 0,
+        depth=place,
     )
 
 
-def _asks(messages: Sequence[Message], gist: Gists) -> bool:
+def _last_answer(history: list[_Gist], before: int) -> int:
+    """Its place, or -1."""
+    place = before - 1
+    while place >= 0 and not history[place].is_answer:
+        place -= 1
+    return place
+
+
+def _question(history: list[_Gist], before: int) -> Mark:
+    while before > 0:
+        answer = _last_answer(history, before)
+        if _asks(history[answer + 1 : before]):
+            return history[before - 1].whole
+        before = answer
+    return 0
+
+
+def _asks(messages: list[_Gist]) -> bool:
     """Text that travels with tool results is a framework's reminder, not the user's question."""
-    return bool(messages) and not any(gist(message).has_results for message in messages)
+    return bool(messages) and not any(map(_has_results, messages))
 
 
-def _gist_of(message: Message) -> _Gist:
-    texts: list[str] = []
+def _gist_of(role: Role, parts: Sequence[Part]) -> _Gist:
+    written = ""
     calls: list[bytes] = []
-    others: list[bytes] = []
+    others = b""
     call_id, has_results = None, False
-    for part in message.parts:
-        match part:
-            case Text():
-                texts.append(part.text)
-            case ToolCall():
-                calls.append(part.name.encode() + canonical(part.arguments))
-                call_id = part.call_id
-            case ToolResult():
-                others.append(_letters(part.text[:_RESULT_SAMPLE]))
-                call_id, has_results = part.call_id, True
-            case Media():  # A log swaps the bytes for a new address each time.
-                others.append(part.kind.encode())
-    letters = _letters(_without_reasoning("".join(texts)))
-    text, called = mark(letters), mark(*sorted(calls))
+    for part in parts:
+        if isinstance(part, Text):
+            written += part.text
+        elif isinstance(part, ToolCall):
+            calls.append(canonical((part.name, part.arguments)))
+            call_id = part.call_id
+        elif isinstance(part, ToolResult):
+            others += _letters(part.text[:_RESULT_SAMPLE])
+            call_id, has_results = part.call_id, True
+        elif isinstance(part, Media):  # A log swaps the bytes for a new address each time.
+            others += part.kind.encode()
+    letters = _letters(_without_reasoning(written)) if written else b""
+    called = mark(b"".join(sorted(calls)))
     return _Gist(
-        whole=called or (mark(letters, *others) if others else text),
-        text=text,
+        is_answer=role == "assistant",
+        whole=called or mark(letters + others),
+        text=mark(letters),
         ending=mark(letters[-_LONG:]) if len(letters) >= _SENTENCE else 0,
         letters=len(letters),
         calls=called,
-        call_id=mark(call_id.encode()) if call_id and len(call_id) >= _SHORTEST_UNIQUE_ID else 0,
+        call_id=_text_mark(call_id) if call_id and len(call_id) >= _SHORTEST_UNIQUE_ID else 0,
         has_results=has_results,
     )
 
@@ -177,13 +198,9 @@ def _without_reasoning(text: str) -> str:
 
 def _letters(text: str) -> bytes:
     data = text.encode(errors="replace")
-    return _TYPOGRAPHY.sub(b"", data).translate(None, _SPACING_AND_PUNCTUATION) or data.strip()
+    letters = data.translate(None, _SPACING_AND_PUNCTUATION)
+    return _TYPOGRAPHY.sub(b"", letters) or data.strip()
 
 
 def _text_mark(text: str | None) -> Mark:
     return mark(text.encode(errors="replace")) if text else 0
-
-
-@lru_cache(maxsize=64)
-def _agent_mark(system: str, tool_names: tuple[str, ...]) -> Mark:
-    return mark(system.encode(), *[name.encode() for name in tool_names])
