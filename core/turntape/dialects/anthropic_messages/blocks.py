@@ -3,7 +3,7 @@
 import base64
 
 from turntape.dialects.shared.media import Kind, as_data, is_file_id, media_type_of, mention
-from turntape.dialects.shared.reading import as_string, dig, read_content, rest, tool_call
+from turntape.dialects.shared.reading import as_string, dig, pick, read_content, rest, tool_call
 from turntape.dialects.shared.writing import (
     arguments_object,
     extra_of,
@@ -36,9 +36,7 @@ def _read_plain_block(block: JsonObject) -> Part:
         case "text" if isinstance(text := block.get("text"), str):
             return Text(text, rest(block, "type", "text"))
         case "thinking":
-            extra = rest(
-                block, "type", "thinking", *([] if block.get("signature") else ["signature"])
-            )
+            extra = rest(pick(block, *block), "type", "thinking")
             return Reasoning(as_string(block.get("thinking")), extra)
         case "redacted_thinking":
             return Reasoning("", rest(block, "type"))

@@ -19,7 +19,7 @@ from turntape.dialects.shared.reading import (
 )
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import arguments_object, extra_of, merged, present
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, dump, parse
+from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text, dump, parse
 from turntape.model import (
     Message,
     Part,
@@ -148,7 +148,7 @@ def _write_outputs(result: ToolResult) -> list[JsonObject]:
 
 
 def _write_tool(tool: ToolDefinition) -> JsonObject:
-    required = as_stops(dig(tool.input_schema, "required"))
+    required = as_list(dig(tool.input_schema, "required"))
     parameters = {
         name: {
             "type": _PYTHON_TYPES.get(as_string(dig(schema, "type")), "Any"),

@@ -31,9 +31,8 @@ def read_stream(events: Iterable[Json]) -> Reply:
     chunks = list(events)
     families = (each for chunk in chunks for each in FAMILIES if each.is_reply(chunk))
     family = next(families, None)
-    return _with_additions(
-        family.read_stream(chunks) if family else Reply(incomplete=True), objects(chunks)
-    )
+    reply = family.read_stream(chunks) if family else Reply(incomplete=True)
+    return _with_additions(reply, objects(chunks))
 
 
 def _with_additions(reply: Reply, chunks: list[JsonObject]) -> Reply:
@@ -62,15 +61,11 @@ def _write_body(request: Request, reply: Reply) -> JsonObject:
 
 def _write_events(request: Request, reply: Reply) -> Iterator[JsonObject]:
     own, guardrail = _for_family(reply)
-    chunks = [
-        chunk
-        for chunk in objects(list(family_of(request).write_events(request, own)))
-        if "error" not in chunk
-    ]
-    if chunks and not (reply.error or reply.incomplete):
-        chunks[-1] |= {_METRICS: bedrock.write_metrics(reply)}
+    written = map(as_object, family_of(request).write_events(request, own))
+    chunks = [chunk for chunk in written if chunk and "error" not in chunk]  # Bedrock has its own
+    is_whole = not (reply.error or reply.incomplete)
     if chunks:
-        chunks[-1] |= guardrail
+        chunks[-1] |= guardrail | ({_METRICS: bedrock.write_metrics(reply)} if is_whole else {})
     yield from chunks
     if reply.error:
         yield bedrock.error_event(reply.error)

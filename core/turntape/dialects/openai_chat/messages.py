@@ -12,6 +12,7 @@ from turntape.dialects.shared.openai import custom_call
 from turntape.dialects.shared.reading import (
     as_string,
     objects,
+    pick,
     read_content,
     rest,
     role_of,
@@ -25,7 +26,15 @@ from turntape.model import Media, Message, Part, Reasoning, Text, ToolCall, Tool
 LEGACY = {"legacy": True}  # as an `extra`: from `functions`, which came before `tools`
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
-_READ = ("role", "content", "refusal", "tool_calls", "function_call", "reasoning_details")
+_READ = {
+    "role",
+    "content",
+    "refusal",
+    "tool_calls",
+    "function_call",
+    "reasoning_details",
+    *_REASONING_FIELDS,
+}
 
 
 def read_message(item: Json) -> Message:
@@ -34,7 +43,7 @@ def read_message(item: Json) -> Message:
     content = read_content(item.get("content"), read_block)
     if item["role"] in ("tool", "function"):
         return Message("user", (_read_result(item, content),))
-    others = rest(item, *_READ, *_REASONING_FIELDS) or {}
+    others = pick(item, *(name for name in item if name not in _READ))
     # Such as `annotations`, `audio` and Groq's `executed_tools`.
     blocks = {name: value for name, value in others.items() if isinstance(value, list | dict)}
     refusal = as_text(item.get("refusal"))
@@ -45,20 +54,14 @@ def read_message(item: Json) -> Message:
         *_read_calls(item),
         *([Unknown(blocks)] if blocks else []),
     )
-    return Message(
-        role_of(item), parts, {k: v for k, v in others.items() if v and k not in blocks} or None
-    )
+    return Message(role_of(item), parts, rest(others, *blocks))
 
 
 def _read_result(item: JsonObject, content: tuple[Part, ...]) -> ToolResult:
-    return ToolResult(
-        call_id=as_text(item.get("tool_call_id")),
-        name=as_text(item.get("name")) if item["role"] == "function" else None,
-        parts=content,
-        extra=LEGACY
-        if item["role"] == "function"
-        else rest(item, "role", "content", "tool_call_id"),
-    )
+    if item["role"] == "function":
+        return ToolResult(name=as_text(item.get("name")), parts=content, extra=LEGACY)
+    extra = rest(item, "role", "content", "tool_call_id")
+    return ToolResult(call_id=as_text(item.get("tool_call_id")), parts=content, extra=extra)
 
 
 def _read_reasoning(item: JsonObject) -> list[Reasoning]:
@@ -95,8 +98,8 @@ def _read_calls(item: JsonObject) -> Iterator[Part]:
 def write_messages(message: Message) -> list[JsonObject]:
     """Each result is a message of its own, and holds only text: its media follow it."""
     results = message.tool_results
-    others = [part for result in results for part in result.parts if isinstance(part, Media)]
-    parts = (*others, *(part for part in message.parts if not isinstance(part, ToolResult)))
+    media = [part for result in results for part in result.parts if isinstance(part, Media)]
+    parts = (*media, *(part for part in message.parts if not isinstance(part, ToolResult)))
     written = [_write_result(result) for result in results]
     if parts or not results:
         written.append(write_message(Message(message.role, parts, message.extra)))

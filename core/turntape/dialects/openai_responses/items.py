@@ -29,6 +29,7 @@ from turntape.model import (
     ToolCall,
     ToolResult,
     Unknown,
+    text_of,
 )
 
 
@@ -107,7 +108,7 @@ def _write_answer(parts: tuple[Part, ...], marks: JsonObject) -> Iterator[JsonOb
     """Only an item with an id may have the form of a reply."""
     if "id" not in marks and all(isinstance(p, Text) and not extra_of(p, "phase") for p in parts):
         for part in parts:
-            yield {"role": "assistant", "content": Message("assistant", (part,)).text, **marks}
+            yield {"role": "assistant", "content": text_of([part]), **marks}
     else:
         blocks = [content.write_output_block(p) for p in parts if not isinstance(p, CachePoint)]
         item = {"type": "message", "role": "assistant", "status": "completed", "content": blocks}

@@ -8,7 +8,7 @@ from turntape.dialects.shared.call_ids import reply_parts
 from turntape.dialects.shared.failures import failure_in
 from turntape.dialects.shared.reading import as_string, dig
 from turntape.dialects.shared.stop_reasons import StopReasons
-from turntape.dialects.shared.writing import extra_of, present
+from turntape.dialects.shared.writing import extra_of
 from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text
 from turntape.model import Message, Part, Reply, Request, Text
 
@@ -75,4 +75,4 @@ def _write_ending(reply: Reply) -> JsonObject:
     word = STOP_REASONS.write(reply) or "in_progress"
     if word in ("completed", "complete", "in_progress", "cancelled", "incomplete"):
         return {"status": word}
-    return present(status="incomplete", incomplete_details={"reason": word})
+    return {"status": "incomplete", "incomplete_details": {"reason": word}}
