@@ -1,6 +1,7 @@
 """The root command."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -52,3 +53,5 @@ def main() -> None:
     SOURCE is a file, a folder, s3://bucket/prefix, cloudwatch://log-group, or - for standard
     input. Start with `turntape demo`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A redirect on Windows would use a code page.
