@@ -45,14 +45,19 @@ def diff_requests(before: Request, after: Request, ignore: Iterable[str] = ()) -
 
 
 def diff_meanings(before: Meaning, after: Meaning) -> RequestDiff:
-    items = [
-        _item("model", "model", before.model, after.model),
-        _item("system prompt", "system prompt", before.system, after.system),
+    items = (
+        *_if_any("model", "model", before.model, after.model),
+        *_if_any("system prompt", "system prompt", before.system, after.system),
         *_tools(before.tools, after.tools),
-        _item("messages", "previous reply", before.previous_reply, after.previous_reply),
+        *_if_any("messages", "previous reply", before.previous_reply, after.previous_reply),
         *_messages(before.messages, after.messages),
-    ]
-    return RequestDiff(tuple(item for item in items if item.before != "" or item.changed))
+    )
+    return RequestDiff(items)
+
+
+def _if_any(section: Section, place: str, old: Piece, new: Piece) -> Iterator[Item]:
+    if old.text or new.text:
+        yield _item(section, place, old if old.text else None, new if new.text else None)
 
 
 def _tools(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[Item]:

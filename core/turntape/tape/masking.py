@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
+from urllib.parse import unquote_plus
 
 from msgspec.structs import replace
 
+from turntape.jsonvalue import Json, dump
 from turntape.model import (
+    Capture,
     Conversation,
     Failure,
     Media,
@@ -23,16 +26,28 @@ from turntape.model import (
     Unknown,
 )
 from turntape.redaction import Redactor
+from turntape.tape.hidden import Rules
 from turntape.tool_traffic import read_tool_exchange
 
 
 class Masker:
     """Masks what was said. Names and ids stay, since the replay depends on them."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._redactor = Redactor(tuple(patterns))
-        self._text = cache(self._redactor.text)  # Each request repeats the history.
-        self._value = self._redactor.value
+    def __init__(self, rules: Sequence[str]) -> None:
+        self.rules = Rules(rules)
+        self._redactor = Redactor(self.rules.patterns)
+        self._text = cache(self.text)  # Each request repeats the history.
+
+    def text(self, text: str) -> str:
+        return self._redactor_for(text).text(text)
+
+    def value(self, value: Json) -> Json:
+        return value and self._redactor_for(dump(value)).value(value)
+
+    def capture(self, capture: Capture) -> Capture:
+        bodies = b"%b %b" % (capture.request_body or b"", capture.response_body or b"")
+        text = f"{capture.url} {bodies.decode(errors='replace')}"
+        return self._redactor_for(f"{text} {unquote_plus(text)}").capture(capture)
 
     def conversation(self, conversation: Conversation) -> Conversation:
         return replace(
@@ -48,11 +63,17 @@ class Masker:
             system=self._parts(request.system),
             tools=tuple(map(self._tool, request.tools)),
             messages=tuple(
-                Message(each.role, self._parts(each.parts), self._value(each.extra))
+                Message(each.role, self._parts(each.parts), self.value(each.extra))
                 for each in request.messages
             ),
-            settings=replace(request.settings, extra=self._value(request.settings.extra)),
+            settings=replace(request.settings, extra=self.value(request.settings.extra)),
         )
+
+    def _redactor_for(self, text: str) -> Redactor:
+        self.rules.look_at(text)
+        if self.rules.patterns != self._redactor.patterns:
+            self._redactor = Redactor(self.rules.patterns)
+        return self._redactor
 
     def _round_trip(self, trip: RoundTrip) -> RoundTrip:
         return replace(
@@ -67,7 +88,7 @@ class Masker:
             reply,
             parts=self._parts(reply.parts),
             error=self._failure(reply.error),
-            extra=self._value(reply.extra),
+            extra=self.value(reply.extra),
         )
 
     def _failure(self, failure: Failure | None) -> Failure | None:
@@ -77,13 +98,13 @@ class Masker:
         return replace(
             tool,
             description=tool.description and self._text(tool.description),
-            input_schema=self._value(tool.input_schema),
-            output_schema=self._value(tool.output_schema),
-            extra=self._value(tool.extra),
+            input_schema=self.value(tool.input_schema),
+            output_schema=self.value(tool.output_schema),
+            extra=self.value(tool.extra),
         )
 
     def _tool_exchange(self, exchange: ToolExchange) -> ToolExchange:
-        masked = read_tool_exchange(self._redactor.capture(exchange.capture))
+        masked = read_tool_exchange(self.capture(exchange.capture))
         return replace(masked, round_trip=exchange.round_trip, call_index=exchange.call_index)
 
     def _parts(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
@@ -91,17 +112,17 @@ class Masker:
 
     def _part(self, part: Part) -> Part:
         if isinstance(part, Unknown):
-            return Unknown(self._value(part.raw))
+            return Unknown(self.value(part.raw))
         if part.extra:
-            part = replace(part, extra=self._value(part.extra))
+            part = replace(part, extra=self.value(part.extra))
         match part:
             case Text() | Reasoning():
                 return replace(part, text=self._text(part.text))
             case ToolCall():
-                return replace(part, arguments=self._value(part.arguments))
+                return replace(part, arguments=self.value(part.arguments))
             case ToolResult():
                 return replace(part, parts=self._parts(part.parts))
             case Media():
-                return replace(part, name=self._value(part.name), url=self._value(part.url))
+                return replace(part, name=self.value(part.name), url=self.value(part.url))
             case _:
                 return part

@@ -32,8 +32,9 @@ def tape_of(conversations: Iterable[Conversation], redact: Sequence[str] | None 
         _refuse_missing_body(trip)
     if redact is None:
         return tape
-    masked = map(Masker(redact).conversation, tape.conversations)
-    return Tape(conversations=tuple(masked), redact=tuple(redact))
+    masker = Masker(redact)
+    masked = tuple(map(masker.conversation, tape.conversations))
+    return Tape(conversations=masked, redact=masker.rules.for_tape())
 
 
 def _refuse_missing_body(trip: RoundTrip) -> None:

@@ -18,6 +18,7 @@ from turntape.model import (
     ToolResult,
 )
 from turntape.tape import read_tape, tape_of, write_tape
+from turntape.tape.masking import Masker
 
 TRAPS = ["no", "2026-03-02", "10:30", "007", "1e3", "null", "~", "<<", "=", "- a", "a: b", "a #b"]
 TRAPS += ["", " ", "a\n", "\na", "a\n\n", "a \nb", "a\r\n b\r\n", "a\n\tb", "a\n---\nb", "k" * 2000]
@@ -152,6 +153,18 @@ def test_redaction_gives_each_value_one_mask_everywhere(path):
 
     assert not any(each in path.read_text() for each in ("example.com", "EMP-77"))
     assert trip.request.messages[0].text.count(trip.reply.tool_calls[0].arguments["to"]) == 1
+
+
+@pytest.mark.parametrize("pattern", ["Ada Byron", r"(?i)ada\s+byron", "Grace|Ada Byron"])
+def test_a_pattern_that_spells_out_its_value_is_kept_off_the_tape(path, pattern):
+    sent = Request(messages=(user("Who is Ada Byron?"),))
+
+    (trip,) = through_a_tape(chain((sent, assistant("ok"))), path, redact=[pattern, r"EMP-\d+"])
+
+    rules = read_tape(path).redact
+    assert not any(each in path.read_text().lower() for each in ("byron", "grace"))
+    assert r"EMP-\d+" in rules
+    assert Masker(rules).request(sent) == trip.request != sent
 
 
 @pytest.mark.parametrize("side", ["request", "reply"])
