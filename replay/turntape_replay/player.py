@@ -1,0 +1,111 @@
+"""Answers a program's HTTP requests from a tape, and keeps the score."""
+
+import re
+import threading
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from turntape import dialects
+from turntape.dialects.base import WireReply
+from turntape.errors import TurntapeError
+from turntape.exchange import endpoint_of, read_request
+from turntape.model import Capture, Failure, Origin, Request, RoundTrip
+from turntape.tape import Tape
+from turntape.tape.captures import wire_reply
+from turntape_replay.matcher import Matcher, Unrecorded, UsedUp
+from turntape_replay.oci_agent import Sessions
+from turntape_replay.throttle import Throttle
+from turntape_replay.tool_matcher import ToolMatcher, ToolMiss, refusal
+
+
+class Miss(msgspec.Struct, frozen=True):
+    """A request that the tape cannot answer."""
+
+    number: int  # among the model calls, from 1
+    api: str | None  # None: it was no model call
+    why: UsedUp | Unrecorded | ToolMiss
+
+    def reply(self, sent: Capture, message: str) -> WireReply:
+        """A refusal that no SDK retries."""
+        if self.api is None:
+            return refusal(sent, message)
+        return dialects.named(self.api).write_error(400, Failure(code="TapeMiss", message=message))
+
+
+class Player:
+    """Safe to share between threads."""
+
+    def __init__(
+        self,
+        tape: Tape,
+        *,
+        real_tools: bool = False,
+        allow_repeats: bool = False,
+        throttle: Throttle | None = None,
+    ) -> None:
+        self.tape = tape
+        self.real_tools = real_tools
+        self.throttle = throttle or Throttle()
+        self.played: list[RoundTrip] = []  # each with the request as it was sent
+        self._matcher = Matcher(tape, allow_repeats=allow_repeats)
+        self._tools = ToolMatcher(tape, allow_repeats=allow_repeats)
+        self._sessions = Sessions(tape)
+        self._model_calls = 0
+        self._lock = threading.Lock()
+
+    @property
+    def unused(self) -> list[RoundTrip]:
+        return self._matcher.unused
+
+    def answer(self, sent: Capture) -> WireReply | Miss | None:
+        """None: the request is for a real tool."""
+        with self._lock:
+            if endpoint := endpoint_of(sent.method, sent.url):
+                return self._model_reply(endpoint.dialect.NAME, read_request(sent) or Request())
+            reply = self._sessions.answer(sent)
+            if reply or self.real_tools:
+                return reply
+            found = self._tools.answer(sent)
+            return Miss(self._model_calls, None, found) if isinstance(found, ToolMiss) else found
+
+    def _model_reply(self, api: str, request: Request) -> WireReply | Miss:
+        self._model_calls += 1
+        found = self._matcher.find(api, request)
+        if not isinstance(found, RoundTrip):
+            return Miss(self._model_calls, api, found)
+        if refused := self.throttle.refusal(api, request, found.usage):
+            return refused
+        self._matcher.use(found)
+        self.played.append(replace(found, request=request))
+        reply = wire_reply(found, request)
+        if found.error:  # Waiting changes nothing on a tape.
+            return replace(reply, headers=reply.headers | {"retry-after-ms": "1"})
+        return reply
+
+
+def sent_request(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Capture:
+    return Capture(
+        kind="proxy",
+        origin=Origin("replay", 0),
+        method=method.upper(),
+        url=url,
+        request_headers={name.lower(): value for name, value in headers.items()},
+        request_body=body,
+        started=datetime.now(UTC),
+    )
+
+
+def ignoring(tape: Tape, patterns: tuple[str, ...]) -> Tape:
+    """The tape with more ignore rules."""
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise TurntapeError(
+                f"The ignore rule {pattern} is no regular expression: {error}. "
+                "Put a backslash before each character that is meant literally."
+            ) from None
+    return replace(tape, ignore=tape.ignore + patterns)

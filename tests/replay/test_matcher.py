@@ -1,0 +1,159 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.tapes import assistant, chain, user
+from turntape.model import (
+    CachePoint,
+    Media,
+    Reasoning,
+    Request,
+    Settings,
+    Text,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
+from turntape.tape import Tape, tape_of
+from turntape_replay.matcher import Matcher, Unrecorded, UsedUp
+
+API = "openai-chat"
+FIND = ToolDefinition(name="find", description="Finds.", input_schema={"a": 1, "b": 2})
+BOOK = ToolDefinition(name="book")
+
+
+def call(call_id, **arguments):
+    return ToolCall(call_id=call_id, name="find", arguments=arguments)
+
+
+def result(call_id, text, **fields):
+    return ToolResult(call_id=call_id, parts=(Text(text),), **fields)
+
+
+def request(question=("Who?",), calls=None, results=None, **fields):
+    calls = calls or (call("1", id=1), call("2", id=2))
+    results = results or (result("1", '{"name":"森川","age":30}'), result("2", "nobody"))
+    usual = {"model": "small", "system": (Text("Be\r\nbrief."),), "tools": (FIND, BOOK)}
+    return Request(messages=(user(*question), assistant(*calls), user(*results)), **usual | fields)
+
+
+def matcher_of(*requests, **rules):
+    conversation = chain(*((each, assistant(f"reply {n}")) for n, each in enumerate(requests, 1)))
+    return Matcher(Tape(conversations=(conversation,), **rules))
+
+
+def take(matcher, sent):
+    found = matcher.find(API, sent)
+    matcher.use(found)
+    return found.reply.text
+
+
+SPACED = json.dumps({"age": 30.0, "name": "森川"}, indent=2)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        request(streamed=True, settings=Settings(max_tokens=5)),
+        request(question=("Wh", CachePoint(), "o?", "")),
+        request(system=(Text("Be\nbrief."), CachePoint())),
+        request(tools=(BOOK, replace(FIND, input_schema={"b": 2, "a": 1}))),
+        request(results=(result("2", "nobody"), result("1", SPACED, structured=True))),
+        request(
+            calls=(call("x", id=1.0), call("y", id=2)),
+            results=(result("y", "nobody"), result("x", SPACED)),
+        ),
+        request(
+            calls=(call(None, id=1), call(None, id=2)),
+            results=(result(None, SPACED, name="find"), result(None, "nobody", name="find")),
+        ),
+    ],
+    ids=["settings", "cache points", "line ends", "order", "JSON", "other ids", "no ids"],
+)
+def test_what_does_not_change_the_meaning_still_matches(sent):
+    assert take(matcher_of(request()), sent) == "reply 1"
+
+
+@pytest.mark.parametrize(
+    ("sent", "place"),
+    [
+        (request(model="large"), "model"),
+        (request(system=()), "system prompt"),
+        (request(tools=(FIND,)), "tool book"),
+        (request(tools=(replace(FIND, description="Seeks."), BOOK)), "tool find"),
+        (request(question=("who?",)), "message 1 (user)"),
+        (request(calls=(call("1", id="1"), call("2", id=2))), "message 2 (assistant)"),
+        (
+            request(calls=(Reasoning("hm"), call("1", id=1), call("2", id=2))),
+            "message 2 (assistant)",
+        ),
+        (request(results=(result("2", SPACED), result("1", "nobody"))), "message 3 (user)"),
+        (
+            request(results=(result("1", SPACED), result("2", "nobody", is_error=True))),
+            "message 3 (user)",
+        ),
+        (request(previous_reply_id="r1"), "previous reply"),
+    ],
+)
+def test_a_change_of_meaning_is_a_miss_that_names_its_place(sent, place):
+    miss = matcher_of(request()).find(API, sent)
+
+    assert [item.place for item in miss.diff.changes] == [place]
+
+
+def test_another_api_is_a_miss():
+    assert isinstance(matcher_of(request()).find("gemini", request()), Unrecorded)
+
+
+def test_an_attachment_that_a_log_moved_to_a_bucket_matches_any_bytes():
+    def showing(**source):
+        return request(question=("Who?", Media(kind="image", **source)))
+
+    moved = matcher_of(showing(url="s3://logs/data/1_input_media_01.png"))
+    inline = matcher_of(showing(data="AAAA"))
+
+    assert take(moved, showing(data="BBBB")) == "reply 1"
+    assert isinstance(moved.find(API, request()), Unrecorded)
+    assert isinstance(moved.find(API, showing(url="s3://other/a.png")), Unrecorded)
+    assert "sha256:" in inline.find(API, showing(data="BBBB")).diff.changes[0].after
+
+
+def test_equal_requests_take_their_replies_in_order_until_they_are_used_up():
+    matcher = matcher_of(request(), request())
+
+    assert [take(matcher, request()), take(matcher, request())] == ["reply 1", "reply 2"]
+    assert isinstance(matcher.find(API, request()), UsedUp)
+
+
+@pytest.mark.parametrize("fields", [{"settings": Settings(temperature=1)}, {"session_id": "b"}])
+def test_settings_and_sessions_choose_among_equal_requests(fields):
+    assert take(matcher_of(request(), request(**fields)), request(**fields)) == "reply 2"
+
+
+def test_the_nearest_request_is_the_most_alike_of_those_that_differ_as_little():
+    matcher = matcher_of(
+        *(request(question=(each,)) for each in ("Book a room", "Refund order 11"))
+    )
+
+    assert matcher.find(API, request(question=("Refund order 12",))).nearest.reply.text == "reply 2"
+
+
+def test_an_ignore_rule_covers_only_what_it_matches():
+    matcher = matcher_of(request(question=("On 2026-03-02, who?",)), ignore=(r"\d{4}-\d\d-\d\d",))
+
+    assert isinstance(matcher.find(API, request(question=("On 2026-03-09, why?",))), Unrecorded)
+    assert take(matcher, request(question=("On 2026-03-09, who?",))) == "reply 1"
+
+
+def test_a_redacted_tape_matches_the_real_value_and_its_mask_but_no_other():
+    tape = tape_of(
+        [chain((request(question=("ada@example.com",)), assistant("ok")))], redact=["森川"]
+    )
+    matcher, (trip,) = Matcher(tape), tape.round_trips
+    results = (result("1", SPACED), result("2", "nobody"))
+
+    assert matcher.find(API, request(question=("ada@example.com",), results=results)) == trip
+    assert matcher.find(API, trip.request) == trip
+    miss = matcher.find(API, request(question=("bob@example.com",)))
+    assert "bob" not in miss.diff.changes[0].after
