@@ -1,1 +1,94 @@
-"""The pytest plugin."""
+"""The pytest plugin. Every pytest run loads it, so it imports nothing until a test asks."""
+
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from turntape_replay.pytest_plugin.fixture import Replay
+    from turntape_replay.pytest_plugin.run import Run
+
+pytest_plugins = ["turntape_replay.pytest_plugin.live"]
+
+_RUN: "pytest.StashKey[Run]" = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("turntape").addoption(
+        "--turntape-mode",
+        choices=["replay", "missing", "record"],
+        default="replay",
+        help="replay: only from tapes (the default); missing: send what a tape lacks to the real "
+        "model, and add it; record: record every tape again.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "turntape(tape=None, *, tools='stub', ignore=(), redact=False, allow_unused=False, "
+        "allow_repeats=False, rpm=None, tpm=None, refuse=()): answer model calls from a tape",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """A client that is built on import wants a key before any test has begun."""
+    is_marked = isinstance(collector, pytest.Module) and _mentions_marker(collector)
+    with _credentials(collector.config, is_marked):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    """So does one that a fixture of a wider scope builds."""
+    asks = "turntape" in getattr(item, "fixturenames", ()) or item.get_closest_marker("turntape")
+    with _credentials(item.config, bool(asks)):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    """A miss fails the test itself, whatever the program did with the exception."""
+    run = item.stash.get(_RUN, None)
+    if run is None:
+        return (yield)
+    try:
+        yield
+    finally:
+        run.fail_on_miss()
+    run.conclude()
+
+
+@pytest.fixture(autouse=True)
+def _turntape_marker(request: pytest.FixtureRequest) -> None:
+    if request.node.get_closest_marker("turntape"):
+        request.getfixturevalue("turntape")
+
+
+@pytest.fixture
+def turntape(request: pytest.FixtureRequest) -> Iterator["Replay"]:
+    """Answers this test's model calls from its tape, and gives tool stubs and assertions."""
+    from turntape_replay.pytest_plugin.fixture import Replay
+    from turntape_replay.pytest_plugin.run import running
+
+    with running(request.node) as run:
+        request.node.stash[_RUN] = run
+        yield Replay(run)
+    del request.node.stash[_RUN]
+
+
+def _mentions_marker(module: pytest.Module) -> bool:
+    return module.path.is_file() and b"mark.turntape" in module.path.read_bytes()
+
+
+def _credentials(config: pytest.Config, wanted: bool) -> AbstractContextManager[None]:
+    if not wanted or config.getoption("turntape_mode") != "replay":
+        return nullcontext()
+    from turntape_replay.credentials import missing_credentials, variables_set
+
+    return variables_set(missing_credentials())

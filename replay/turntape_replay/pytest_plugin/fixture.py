@@ -1,0 +1,145 @@
+"""What a test gets from the `turntape` fixture."""
+
+import asyncio
+import functools
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pytest
+
+from turntape.model import Conversation, RoundTrip, ToolCall
+from turntape.phrases import call_line
+from turntape_replay.pytest_plugin.run import Run
+from turntape_replay.pytest_plugin.tools import ToolStubs, changed_results
+
+
+class Replay:
+    """The stubs of a test's tape, and assertions on what has been replayed or recorded so far."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._stubs = ToolStubs(run)
+
+    @property
+    def tools(self) -> dict[str, Callable[..., Any]]:
+        """By name, a function that takes the model's arguments and gives the recorded result."""
+        return self._stubs.by_name()
+
+    def stub[F: Callable[..., Any]](self, tool: F, name: str | None = None) -> F:
+        """A look-alike of `tool` that answers from the tape. When recording, the real one runs."""
+        return self._stubs.like(tool, name or tool.__name__)
+
+    def agent(self, entry: str) -> Callable[..., Any]:
+        """`module:function` for one conversation, as a plain function even if it is async.
+
+        A parameter `history` gets one list for the whole conversation, and a required parameter
+        `tools` gets the stubs.
+        """
+        function = self._imported(entry)
+        parameters = inspect.signature(function).parameters
+        given: dict[str, Any] = {"history": []} if "history" in parameters else {}
+        if "tools" in parameters and parameters["tools"].default is inspect.Parameter.empty:
+            given["tools"] = self.tools
+        return functools.partial(self._call, function, **given)
+
+    @property
+    def round_trips(self) -> tuple[RoundTrip, ...]:
+        """Each with the request that the program sent."""
+        return tuple(self._run.round_trips)
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        replies = (trip.reply for trip in self.round_trips if trip.reply)
+        return tuple(call for reply in replies for call in reply.tool_calls)
+
+    @property
+    def input_tokens(self) -> int | None:
+        return Conversation(id="", round_trips=self.round_trips).input_tokens
+
+    @property
+    def output_tokens(self) -> int | None:
+        return Conversation(id="", round_trips=self.round_trips).output_tokens
+
+    @property
+    def refused(self) -> int:
+        """How many calls the marker's `rpm`, `tpm` and `refuse` have refused."""
+        return self._run.player.throttle.refused
+
+    def assert_tools_called(self, *names: str, any_order: bool = False) -> None:
+        """Just these were called, each as often as it is named."""
+        __tracebackhide__ = True
+        called = [call.name for call in self.tool_calls]
+        if sorted(called) != sorted(names) if any_order else called != list(names):
+            raise AssertionError(
+                f"Expected the calls {', '.join(names) or '(none)'}. {self._calls()}"
+            )
+
+    def assert_tool_called(self, name: str, /, **arguments: Any) -> None:
+        """It was called with these arguments, and perhaps more."""
+        __tracebackhide__ = True
+        for call in self.tool_calls:
+            given = call.arguments if isinstance(call.arguments, dict) else {}
+            if call.name == name and arguments.items() <= given.items():
+                return
+        raise AssertionError(f"Expected the call {call_line(name, arguments)}. {self._calls()}")
+
+    def assert_at_most(self, *, round_trips: int | None = None, tokens: int | None = None) -> None:
+        """`tokens` counts input and output, as the provider reported them."""
+        __tracebackhide__ = True
+        if round_trips is not None and len(self.round_trips) > round_trips:
+            raise AssertionError(f"It took {len(self.round_trips)} round trips, not {round_trips}.")
+        if tokens is None:
+            return
+        if self.input_tokens is None and self.output_tokens is None:
+            raise AssertionError("No round trip reported its tokens, so no limit can be checked.")
+        if (used := (self.input_tokens or 0) + (self.output_tokens or 0)) > tokens:
+            raise AssertionError(f"It took {used:,} tokens, over the limit of {tokens:,}.")
+
+    def assert_tools_unchanged(self, tools: Mapping[str, Callable[..., Any]]) -> None:
+        """Call the real `tools` with the recorded arguments, and compare their results.
+
+        They may use the network, and the tape's round trips need not be replayed.
+        """
+        __tracebackhide__ = True
+        player = self._run.player
+        self._run.allow_unused = True
+        were_real, player.real_tools = player.real_tools, True
+        try:
+            changes = changed_results(player.tape, tools, self._call)
+        finally:
+            player.real_tools = were_real
+        if changes:
+            raise AssertionError("\n".join(changes))
+
+    def _calls(self) -> str:
+        calls = [f"\n  {call_line(call.name, call.arguments)}" for call in self.tool_calls]
+        return f"The model called:{''.join(calls)}" if calls else "The model called no tool."
+
+    def _call(self, function: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
+        result = function(*args, **kw)
+        if inspect.isasyncgen(result):
+            result = _gathered(result)
+        if inspect.iscoroutine(result):
+            return self._loop.run(result)
+        return list(result) if inspect.isgenerator(result) else result
+
+    @functools.cached_property
+    def _loop(self) -> asyncio.Runner:
+        """One for the whole test, since an async client stays with its first loop."""
+        return self._run.cleanup.enter_context(asyncio.Runner())
+
+    def _imported(self, entry: str) -> Callable[..., Any]:
+        """A plain `pytest` does not look for modules in the working folder, as `python` does."""
+        item = self._run.item
+        folders = item.path.parent, item.config.invocation_params.dir, item.config.rootpath
+        patch = self._run.cleanup.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr(sys, "path", [*sys.path, *map(str, folders)])
+        function: Callable[..., Any] = pkgutil.resolve_name(entry)
+        return function
+
+
+async def _gathered(stream: Any) -> list[Any]:
+    return [each async for each in stream]

@@ -1,0 +1,151 @@
+"""One test's traffic: answered from its tape or, when recording, sent on and kept."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import pytest
+
+from turntape.dialects.base import WireReply
+from turntape.display import visible
+from turntape.errors import TurntapeError
+from turntape.exchange import endpoint_of
+from turntape.model import Capture, RoundTrip
+from turntape.tape import Tape, read_tape
+from turntape_replay.credentials import variables_set
+from turntape_replay.oci_agent import dummy_config
+from turntape_replay.player import Player, ignoring
+from turntape_replay.pytest_plugin.clients import Keep
+from turntape_replay.pytest_plugin.interception import intercepting, sockets_guarded
+from turntape_replay.pytest_plugin.options import options_of, several
+from turntape_replay.pytest_plugin.recording import Recording
+from turntape_replay.throttle import Throttle
+
+if TYPE_CHECKING:
+    from turntape_replay.report import Report
+
+
+@contextmanager
+def running(item: pytest.Item) -> Iterator["Run"]:
+    try:
+        run = Run(item)
+    except TurntapeError as error:
+        raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
+    with run.cleanup:
+        run.cleanup.enter_context(intercepting(run))
+        if run.offline:
+            run.cleanup.enter_context(sockets_guarded(run.on_connect))
+            run.cleanup.enter_context(variables_set(dummy_config(run.player.tape)))
+        yield run
+    run.fail_on_miss()  # in the teardown of another fixture
+
+
+class Run:
+    def __init__(self, item: pytest.Item) -> None:
+        self.item = item
+        self.options = options = options_of(item)
+        self.mode: str = item.config.getoption("turntape_mode")
+        self.offline = self.mode == "replay"
+        self.allow_unused = options.allow_unused
+        self.cleanup = ExitStack()
+        self._path = Path(options.tape)
+        self._misses: list[str] = []
+        self._went_live = False
+        self._recording = Recording()
+        self.player = Player(
+            ignoring(self._tape(), several(options.ignore)),
+            real_tools=options.tools == "real",
+            allow_repeats=options.allow_repeats,
+            throttle=Throttle(options.rpm, options.tpm, several(options.refuse)),
+        )
+
+    @property
+    def round_trips(self) -> list[RoundTrip]:
+        return self.player.played if self.offline else self._recording.round_trips
+
+    def answer(self, sent: Capture) -> WireReply | Keep | None:
+        is_model_call = endpoint_of(sent.method, sent.url) is not None
+        replays = self.mode != "record" and self.player.tape.conversations
+        answer = self.player.answer(sent) if replays else None
+        if isinstance(answer, WireReply):
+            return answer if self.offline else self._recording.keep(sent, answer)
+        if self.offline:
+            return self.miss(self._report().miss(answer).plain) if answer else None
+        if not is_model_call and (self.player.real_tools or _never_ends(sent)):
+            return None
+        self._went_live = True
+        return partial(self._recording.keep, sent)
+
+    def on_connect(self, host: str) -> None:
+        if not self.player.real_tools:
+            self.miss(
+                f"The test tried to reach {visible(host)} with a client that turntape does not "
+                "answer. If that is a tool, add tools='real' to the marker. If it is the model, "
+                "run the program under `turntape replay`."
+            )
+
+    def miss(self, report: str) -> NoReturn:
+        """pytest's failure is no Exception, so SDKs neither retry it nor wrap it."""
+        self._misses.append(report)
+        pytest.fail(report, pytrace=False)
+
+    def fail_on_miss(self) -> None:
+        misses, self._misses = self._misses, []
+        if misses:
+            raise pytest.fail.Exception(misses[0], pytrace=False) from None
+
+    def conclude(self) -> None:
+        """Only a test that passed gets here, so a failed run never replaces a good tape."""
+        if self.offline and self.player.unused and not self.allow_unused:
+            pytest.fail(self._report().unused(self.player.unused).plain, pytrace=False)
+        if self._went_live and self._recording.round_trips:
+            self._save()
+
+    def _tape(self) -> Tape:
+        if not self._path.exists():
+            if self.offline:
+                name, command = self._relative(self._path), self._command("missing")
+                raise TurntapeError(f"There is no tape {name}. Record it: {command}")
+            return Tape(conversations=())
+        try:
+            return read_tape(self._path)
+        except TurntapeError:
+            if self.mode != "record":
+                raise
+            return Tape(conversations=())
+
+    def _save(self) -> None:
+        asked, earlier = self.options.redact, self.player.tape.redact
+        patterns = () if isinstance(asked, bool) else several(asked)
+        redact = (*(earlier or ()), *patterns) if asked or earlier is not None else None
+        try:
+            self._recording.save(self._path, redact and tuple(dict.fromkeys(redact)))
+        except TurntapeError as error:
+            raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
+
+    def _report(self) -> "Report":
+        from turntape_replay.report import Report  # rich is slow to import, and seldom needed.
+
+        return Report(
+            tape=self.player.tape,
+            tape_name=self._relative(self._path),
+            record_again=self._command("record"),
+            use_real_tools="add tools='real' to the marker",
+            allow_repeats="add allow_repeats=True to the marker",
+        )
+
+    def _relative(self, path: Path) -> str:
+        return os.path.relpath(path, self.item.config.invocation_params.dir)
+
+    def _command(self, mode: str) -> str:
+        test = f"{self._relative(self.item.path)}::{self.item.nodeid.partition('::')[2]}"
+        return f"pytest {shlex.quote(test)} --turntape-mode={mode}"
+
+
+def _never_ends(sent: Capture) -> bool:
+    """An MCP client listens on such a stream for as long as it runs."""
+    return sent.method == "GET" and "event-stream" in sent.request_headers.get("accept", "")
