@@ -3,13 +3,14 @@
 MIB = 2**20
 
 MAX_RECORD_BYTES = 64 * MIB  # one log record, HAR entry, flow or body, once decompressed
+MAX_RECORD_VALUES = 4_000_000  # counted as commas; each small value costs far more once parsed
 MAX_YAML_BYTES = 64 * MIB  # a cassette or a tape, which is read whole
 MAX_YAML_DEPTH = 200
 MAX_ALIAS_BYTES = 64 * MIB  # what the aliases of one YAML file may stand for, in all
 
 MAX_COMPRESSION_LAYERS = 3
 FREE_EXPANSION_BYTES = 256 * MIB  # Past this, a file may not decompress to more than ...
-MAX_EXPANSION = 1000  # ... so many times its size.
+MAX_EXPANSION = 500  # ... so many times its size.
 
 MAX_MISSES = 10_000  # things in a row that are no traffic, before the rest of a file is left
 

@@ -67,17 +67,15 @@ class Cursor:
         self.advance(len(taken))
         return taken
 
-    def skip_past(self, pattern: re.Pattern[bytes]) -> None:
-        """Go to the end of the next match, or of the stream."""
+    def skip_to(self, pattern: re.Pattern[bytes]) -> None:
+        """Go to the next match, or to the end of the stream."""
         while True:
             available = self.load(2 * _CONTEXT)
             sure = available if available < 2 * _CONTEXT else available - _CONTEXT
             match = pattern.search(self._data, self._position)
-            if match and match.start() <= self._position + sure:
-                return self.advance(match.end() - self._position)
-            self.advance(sure)
-            if sure == available:
-                return None
+            self.advance(min(sure, match.start() - self._position) if match else sure)
+            if sure == available or (match and match.start() == self._position):
+                return
 
     def substitute(self, data: bytes) -> None:
         """Overwrite the bytes here with as many others."""

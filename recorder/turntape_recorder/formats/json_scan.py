@@ -47,6 +47,7 @@ _SEPARATORS = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*+")
 _OPENING = re.compile(rb'\{(?:(?=\s*")|(?<="\{)(?=(?:\\[nr]| )*+\\"))')
 _STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
 _INSIDE_JSON = re.compile(rb'"[:}\]]')
+_CLOSING_LINE = re.compile(rb"\n[ \t]*\}")
 _FIRST_KEY = re.compile(rb'\{\s*("\w{1,40}")')
 _LIST_START = re.compile(rb'"(?:%s)"\s*:\s*(?=\[)' % "|".join(LIST_KEYS).encode())
 _LOOK_AHEAD = 4096
@@ -69,15 +70,14 @@ class _Scanner:
             if self._at.startswith(b"{"):
                 piece = self._object(is_listed=self._in_array)
             elif self._wrapper_end and self._at.startswith((b'"', b"}")):
-                self._at.skip_past(self._wrapper_end)
+                self._skip(self._wrapper_end)
                 piece = self._wrapper_end = None
-                self._in_array = False
             else:
                 piece = self._text()
             if piece:
                 yield piece
         if self._in_array:
-            yield Broken(self._last_line, "the list is cut off after this", is_at_end=True)
+            yield Broken(self._at.line, "the list is cut off there", is_at_end=True)
 
     def _pass_separators(self) -> bool:
         while self._at.load(_LOOK_AHEAD):
@@ -151,17 +151,20 @@ class _Scanner:
         line = self._at.line
         end = self._end_pattern()
         self._at.advance(1)
-        self._at.skip_past(end)
-        self._in_array = False
+        self._skip(end)
         return Broken(line, reason, is_at_end=not self._at.load(1))
+
+    def _skip(self, end: re.Pattern[bytes]) -> None:
+        self._at.skip_to(end)
+        self._at.take(_CLOSING_LINE)
+        self._in_array = False
 
     def _end_pattern(self) -> re.Pattern[bytes]:
         """Where the value that starts here has most likely ended, if it cannot be parsed.
 
         That is at a line no deeper than its first, or at an object that opens as it does.
         """
-        margin = rb"\n[ \t]{0,%d}" % self._at.indent()
-        ends = [margin + rb"\}", margin + rb'(?=[^\s"])']
+        ends = [rb'\n[ \t]{0,%d}[^\s"]' % self._at.indent()]
         if key := _FIRST_KEY.match(self._at.view(_LOOK_AHEAD)):
-            ends.append(rb"(?=\{\s{0,64}%s)(?<!:)(?<!: )" % key[1])
+            ends.append(rb"\{(?<!:\{)(?<!: \{)\s{0,64}%s" % key[1])
         return re.compile(b"|".join(ends))

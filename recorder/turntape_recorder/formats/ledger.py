@@ -13,7 +13,7 @@ class Ledger:
         self.path = path
         self.problems: list[Problem] = []  # only the first ones
         self.problem_count = 0
-        self._index = 0
+        self.count = 0  # of records so far, readable or not
         self._misses = 0
 
     def next_origin(self) -> Origin:
@@ -22,8 +22,8 @@ class Ledger:
 
     def pass_over(self) -> Origin:
         """Count a record, whether or not anything comes of it."""
-        self._index += 1
-        return Origin(self.path, self._index - 1)
+        self.count += 1
+        return Origin(self.path, self.count - 1)
 
     def report(self, place: str | None, message: str) -> None:
         self.problem_count += 1

@@ -24,6 +24,7 @@ _HEAD_BYTES = 2**16
 _CASSETTE = re.compile(rb"\n[\"']?(?:interactions|requests)[\"']?:(?:\s|#.*\n)*-")
 _TAPE = re.compile(rb"\n[\"']?turntape[\"']?: *[\"']?\d+[\"']?\s")
 _JSON_TAPE = re.compile(rb'\s*\{\s*"turntape"\s*:\s*\d')
+_FENCE = re.compile(rb"^```.*", re.MULTILINE)
 _SIGNS_OF_TRAFFIC = re.compile(rb'ModelInvocationLog\\?"|"(?:accountId|startedDateTime)\\?"')
 
 
@@ -123,7 +124,7 @@ class BlobReader:
         self.looks_like_traffic = True
         name = self.blob.name
         try:
-            text = whole(content, bounds.MAX_YAML_BYTES)
+            text = _unfenced(whole(content, bounds.MAX_YAML_BYTES))
             document = safe_yaml.load(text, name, any_tag=not is_tape)
             yield from _tape(document, name) if is_tape else self._cassette(document)
         except safe_yaml.YamlError as error:
@@ -153,6 +154,12 @@ def fetch_bodies(record: Record, blob: Blob) -> Fetched:
             failures.append(f"the body {one_line(pointer, 300)} is missing: {error}")
     missing = f"{failures[0][0].upper()}{failures[0][1:]}" if failures else None
     return Fetched(Record(replace(record.capture, **bodies, missing=missing), left), failures)
+
+
+def _unfenced(text: bytes) -> bytes:
+    """What a Markdown code fence holds, on the same lines as before. Other text as it is."""
+    before, *rest = _FENCE.split(text, maxsplit=2)
+    return b"\n" * before.count(b"\n") + rest[0] if rest else text
 
 
 def _tape(document: object, name: str) -> Items:

@@ -34,19 +34,20 @@ class TextReader:
                 try:
                     yield from self._object(piece)
                 except ValueError as error:
-                    self._ledger.skip(f"line {piece.line}", f"it is malformed ({error})")
+                    self._ledger.skip(self._place(piece.line), f"it is malformed ({error})")
                 except RecursionError:
-                    self._ledger.skip(f"line {piece.line}", "it is nested too deeply")
+                    self._ledger.skip(self._place(piece.line), "it is nested too deeply")
             case Quoted(line, text):
                 yield from self.read_message(line, text.encode())
             case Prose():
                 self._prose(piece)
             case Broken(line, reason):
                 self._ledger.pass_over()
-                self._ledger.skip(f"line {line}", reason)
+                self._ledger.skip(self._place(line), reason)
 
     def read_message(self, line: int, text: bytes) -> Items:
         """The text of one log event, or of a batch of them."""
+        self._ledger.miss()  # until a record comes of it
         for piece in scan(iter([text])):
             if not isinstance(piece, Prose):
                 yield from self._inside(piece._replace(line=line))
@@ -65,6 +66,7 @@ class TextReader:
         elif (message := exports.message_of(fields)) is not None:
             yield from self.read_message(found.line, message)
         elif (entries := exports.listed_entries(fields)) is not None:
+            ledger.miss()
             if exports.is_partial_query(fields):
                 ledger.report(None, "the query had not finished. Get its results again.")
             for entry in entries:
@@ -76,7 +78,9 @@ class TextReader:
         record = bedrock_log.read_record(found.fields, self._ledger.next_origin())
         if record.capture.started is None and found.fields.get("timestamp"):
             advice = "Write it as 2026-03-02T09:30:00Z."
-            self._ledger.report(f"line {found.line}", f"kept a record without its time. {advice}")
+            self._ledger.report(
+                self._place(found.line), f"kept a record without its time. {advice}"
+            )
         self._record_line = None if self._envelopes else found.line
         return record
 
@@ -93,6 +97,9 @@ class TextReader:
             yield from self.read(piece)
         finally:
             self._envelopes -= 1
+
+    def _place(self, line: int) -> str:
+        return f"line {line}, record {self._ledger.count}" if self._envelopes else f"line {line}"
 
     def _prose(self, prose: Prose) -> None:
         """Prose may stand around records. Right under a line of JSON Lines, it was a record."""

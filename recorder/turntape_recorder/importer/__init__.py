@@ -86,5 +86,7 @@ def _read_once(run: Run, link_early: bool) -> bool:
 
 
 def _no_traffic(ending: Ending) -> Problem:
-    hint = f" At {ending.hint.place or 'the end'}: {ending.hint.message}" if ending.hint else ""
+    hint = ""
+    if first := ending.hint:
+        hint = f" At {first.place}: {first.message}" if first.place else f" It {first.message}"
     return Problem(ending.blob.name, None, f"holds no model traffic.{hint} {WHAT_IS_READ}")

@@ -12,6 +12,7 @@ from turntape_recorder.importer.run import Run
 from turntape_recorder.locations import Blob
 
 _REST_PER_LISTING = 5  # A bucket that is slow to list is listed less often.
+_MOST_REST_S = 10  # after loading, which for a log group means asking for recent events again
 _PROMPT_S = 120  # A body is due within this time of its record. Later, tries grow further apart.
 _LONGEST_RETRY_S = 300
 
@@ -46,6 +47,7 @@ class Follower:
                     self._run.report(outage)
 
     def _look(self) -> float:
+        """Gives how long to rest before the next one."""
         started = time.monotonic()
         listed = {blob.address: blob for blob in self._run.listed()}
         listing_s = time.monotonic() - started
@@ -54,7 +56,7 @@ class Follower:
             self._note(ending)
         for blob in listed.values():  # Those that the store had marked, too.
             self._versions.setdefault(blob.address, blob.version)
-        return _REST_PER_LISTING * listing_s
+        return max(_REST_PER_LISTING * listing_s, min(time.monotonic() - started, _MOST_REST_S))
 
     def _is_new(self, blob: Blob) -> bool:
         return blob.version is None or self._versions.get(blob.address) != blob.version

@@ -4,6 +4,7 @@ They are plain child processes. multiprocessing would either fork a process that
 an open database, or run the main module of whichever script called the library a second time.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -23,17 +24,19 @@ from turntape_recorder.locations import Blob
 
 _WORTH_PROCESSES_BYTES = 8 * bounds.MIB
 _BYTES_PER_BLOB = 8192  # Opening a blob costs about as much as reading this many bytes.
-_BATCH_BYTES = 4 * bounds.MIB
+_LEAST_BATCH_BYTES = bounds.MIB
 _MOST_WORKERS = 8  # They take turns at writing, so more gain nothing.
+_ALLOCATIONS_PER_COLLECTION = 100_000  # Parsing makes many objects, and next to no cycles.
 _SERVE = f"from {__name__} import serve; serve()"
 
-type _Answer = Step | TurntapeError | None  # None: the batch is done
+type _Answer = Step | TurntapeError | None  # None: that worker is done
 
 
 def load_on_all_cores(blobs: Sequence[Blob], store: Store, rules: Rules) -> Generator[Step]:
     """As `load`, in any order. Small inputs and streams stay in this process."""
-    batches = list(_batches([blob for blob in blobs if blob.version]))
-    count = min(_cores(), len(batches), _MOST_WORKERS)
+    cores = min(_cores(), _MOST_WORKERS)
+    batches = list(_batches([blob for blob in blobs if blob.version], cores))
+    count = min(cores, len(batches))
     if count < 2 or sum(map(_weight, blobs)) < _WORTH_PROCESSES_BYTES:
         yield from load(blobs, store, rules)
     else:
@@ -101,6 +104,8 @@ class _Worker:
 
 def serve() -> None:
     """A worker's life. It ends when its parent does, with the pipes between them."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     orders, replies = sys.stdin.buffer, sys.stdout.buffer
     with suppress(EOFError, BrokenPipeError), replies:
         try:
@@ -119,16 +124,16 @@ def _send(message: object, pipe: IO[bytes]) -> None:
     pipe.flush()
 
 
-def _batches(blobs: Sequence[Blob]) -> Iterator[list[Blob]]:
-    """Neighbours stay together, since they share history that a worker parses only once."""
+def _batches(blobs: Sequence[Blob], workers: int) -> Iterator[list[Blob]]:
+    """Long runs first, since neighbours share history; short ones last, so all end together."""
     batch: list[Blob] = []
-    weight = 0
+    weight, left = 0, sum(map(_weight, blobs))
     for blob in blobs:
         batch.append(blob)
         weight += _weight(blob)
-        if weight >= _BATCH_BYTES:
+        if weight >= max(_LEAST_BATCH_BYTES, left / (2 * workers)):
             yield batch
-            batch, weight = [], 0
+            batch, weight, left = [], 0, left - weight
     if batch:
         yield batch
 

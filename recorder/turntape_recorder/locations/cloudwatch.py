@@ -13,7 +13,7 @@ from turntape_recorder.locations.s3 import download_body
 # So each later look starts a little before the last one, and some go back much further.
 _LOOK_BACK = timedelta(minutes=2)
 _LONG_LOOK_BACK = timedelta(hours=3)
-_LOOKS_PER_LONG_ONE = 10
+_LOOKS_PER_LONG_ONE = 30
 
 
 class LogEvents(Blob, frozen=True, kw_only=True):

@@ -25,12 +25,18 @@ def test_a_record_over_the_limit_is_skipped_and_the_next_is_read():
     assert "line 1: skipped a record, since it is over the limit of 8 MiB" in problem
 
 
+def test_a_record_of_millions_of_tiny_values_is_skipped_unparsed():
+    captures, [problem] = read(b'{"a": [' + b"1," * 4_100_000 + b"1]}\n" + lines(record(1)))
+
+    assert (request_ids(captures), "4,000,000 values" in problem) == (["r1"], True)
+
+
 def test_a_compression_bomb_is_refused_long_before_its_end():
     endless = itertools.repeat(zstandard.compress(b" " * 4 * bounds.MIB))
 
     captures, [problem] = read(endless)
 
-    assert (captures, "1,000 times its size" in problem) == ([], True)
+    assert (captures, "500 times its size" in problem) == ([], True)
 
 
 def test_layer_upon_layer_of_compression_is_refused():
@@ -41,7 +47,7 @@ def test_layer_upon_layer_of_compression_is_refused():
     assert "compressed more than 3 times" in read(data)[1][0]
 
 
-@pytest.mark.parametrize("filler", [b"words\n", b"{}\n", b'{"a\n'])
+@pytest.mark.parametrize("filler", [b"words\n", b"{}\n", b'{"a\n', b'{"events": []}'])
 def test_an_endless_file_without_traffic_is_left(filler):
     _, problems = read(itertools.repeat(filler * 1000))
 

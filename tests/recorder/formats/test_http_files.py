@@ -81,6 +81,7 @@ def test_a_malformed_har_entry_still_counts_in_the_index():
     captures, [problem] = read(har(entry(headers=7), entry()))
 
     assert [capture.origin.index for capture in captures] == [1]
+    assert "record 1" in problem
     assert "headers" in problem
 
 
@@ -104,6 +105,7 @@ def cassette(**changes):
     [
         yaml.dump(cassette()),
         "\ufeff# A title\r\n---\r\n" + yaml.dump(cassette()).replace("\n", "\r\n"),
+        f"Here it is:\n```yaml\n{yaml.dump(cassette())}```\nAny idea?",
         json.dumps(cassette(), indent=4),
         yaml.dump({"requests": [SENT], "responses": [RECEIVED]}),
         yaml.dump(cassette(response=RECEIVED | {"body": {"string": gzip.compress(REPLY)}})),
@@ -111,7 +113,7 @@ def cassette(**changes):
         yaml.dump(cassette(response={"status_code": 200, "headers": HEADERS, "content": REPLY})),
         yaml.dump(cassette()).replace("Date:", "? !!python/object/new:a.istr [Date]\n      :"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_every_shape_of_cassette_gives_the_same_capture(text):
     [capture], problems = read(text)

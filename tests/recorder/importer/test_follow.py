@@ -106,7 +106,7 @@ def test_a_log_group_is_followed_even_to_an_event_dated_an_hour_ago(follow, aws)
         event = {"timestamp": int((time.time() - age_s) * 1000), "message": json.dumps(record(n))}
         return lambda: logs.put_log_events(**stream, logEvents=[event])
 
-    texts, problems = follow("cloudwatch://g", put(0, 0), put(1, 3600), *[nothing] * 10)
+    texts, problems = follow("cloudwatch://g", put(0, 0), put(1, 3600), *[nothing] * 30)
 
     assert (texts, problems) == (["Answer 0", "Answer 1"], [])
 
