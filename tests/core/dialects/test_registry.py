@@ -88,6 +88,7 @@ def test_bare_bodies_lead_to_their_dialect_and_to_no_model(api, model):
         dialect.BARE_URL,
     )
     assert dialects.url_for_body(reply) == ("reply", dialect.BARE_URL)
+    assert api == "gemini" or dialects.url_for_body([reply]) is None  # a reply is no chunk
     assert dialects.for_url("POST", dialect.BARE_URL) == (dialect, Route())
 
 

@@ -36,7 +36,7 @@ def read_route(url: str) -> Route | None:
 def side_of(body: Json) -> Side | None:
     """A prompt needs a setting beside it: `prompt` alone is too common a word."""
     first = dig(body, 0) if isinstance(body, list) else body
-    if any(family.is_reply(first) for family in FAMILIES):
+    if any(family.is_reply(first if family.prompt_field else body) for family in FAMILIES):
         return "reply"
     fields = as_object(body)
     is_request = any(family.prompt_field and family.is_request(fields) for family in FAMILIES)
