@@ -82,7 +82,7 @@ def diagnose(
         frame["reported"] = frame.index.isin([index for index in stated if about(members[index])])
         frame["call"] = retries.calls_of(frame, members)
         reports.append(_report(scope, members, frame, stated, rule, given, bodies))
-    reports.sort(key=lambda each: (-len(each.refusals), -each.attempts))
+    reports.sort(key=_trouble, reverse=True)
     return LimitsReport(quotas=tuple(reports), other_errors=dict(other_errors.most_common()))
 
 
@@ -138,7 +138,7 @@ def _report(
     timed = frame[frame["at"].notna() & (frame["passed"] | frame["cause"].isin(PER_MINUTE))]
     found = fit(timed, rule, given) if timed["passed"].any() else None
     fitted = found.charging.rule if found else rule
-    limits = given | found.limits if found else given
+    limits = found.limits | {each.dimension: each for each in found.exceeded} if found else given
     refused = tuple(refusals(frame, trips, stated, found))
     tries = frame[frame["call"].isin(frame["call"][frame["reported"]])]
     guessed = any(each.guessed for each in refused)
@@ -185,7 +185,7 @@ def _with_load(
         for limit in report.limits
         if timed["passed"].all() and (limit.dimension == "requests" or smallest.tpm)
     )
-    if report.limits and (not headroom or any(each.peak > each.limit for each in headroom)):
+    if report.limits and (not headroom or any(each.used > 1 for each in headroom)):
         passed = [trips[index] for index in timed.index[timed["passed"]].tolist()]
         makeup = bodies.makeup(passed, _WHAT_IF_SAMPLE) if report.limit("tokens") else None
         limits = {limit.dimension: limit for limit in report.limits}
@@ -200,6 +200,11 @@ def _with_load(
         headroom=headroom,
         smallest_quota=smallest,
     )
+
+
+def _trouble(report: QuotaReport) -> tuple[int, float, int]:
+    used = max((each.used for each in report.headroom), default=0)
+    return len(report.refusals), used, report.attempts
 
 
 def _dimension_at_issue(report: QuotaReport) -> Dimension:

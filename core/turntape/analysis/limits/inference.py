@@ -41,7 +41,8 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
     """`frame` holds timed calls, with the `cause` that each refusal states."""
     first = _fit_window(frame, rule, given)
-    if not first.exceeded and first.explained >= _NEARLY_ALL * (~frame["passed"]).sum():
+    refused = (~frame["passed"]).sum()
+    if not refused or (not first.exceeded and first.explained >= _NEARLY_ALL * refused):
         return first
     other = replace(rule, window="bucket" if rule.window == "sliding" else "sliding")
     second = _fit_window(frame, other, given)
@@ -84,7 +85,9 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
     return Fit(
         charging=trials["tokens"].charging,
         limits=limits,
-        exceeded=tuple(limit for name, limit in given.items() if not trials[name].known),
+        exceeded=tuple(
+            replace(given[name], disproved=True) for name in given if not trials[name].known
+        ),
         rows=frame.index,
         blamed=blamed,
         in_use={name: trial.load.in_use(trial.limit) for name, trial in trials.items()},
@@ -120,6 +123,8 @@ def _ever_lighter(rule: Rule) -> Iterator[Charging]:
 
 
 def _trial(load: Load, charging: Charging, limit: int, refused: Mask, *, known: bool) -> Trial:
+    if not known:  # A refusal on an idle quota says nothing about where the ceiling is.
+        refused = refused & (load.in_use(limit, 1) >= 1)
     return Trial(
         load=load,
         charging=charging,

@@ -28,9 +28,11 @@ def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str
 
 def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
     for limit in fit.exceeded:
+        estimate = fit.limits.get(limit.dimension)
+        instead = f" (the refusals point to ~{estimate.span})" if estimate else ""
         yield (
-            f"More than {limit.span} {limit.dimension} passed within a minute, "
-            "so that limit is not the one that was in force."
+            f"More than {limit.span} {limit.dimension} passed within a minute, so that limit is "
+            f"not the one that was in force{instead}. Capacity and what-ifs still use it."
         )
     if fit.charging.rule.window != rule.window:
         how = "refills steadily" if rule.window == "sliding" else "is counted over a sliding minute"

@@ -61,6 +61,7 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
     source: LimitSource
     low: int
     high: int  # above `low` only in an estimate
+    disproved: bool = False  # it was given, but more than this passed
 
     @property
     def span(self) -> str:
@@ -151,6 +152,10 @@ class Headroom(msgspec.Struct, frozen=True, kw_only=True):
     dimension: Dimension
     limit: int
     peak: int  # the smallest limit that lets the same calls through
+
+    @property
+    def used(self) -> float:
+        return self.peak / self.limit
 
 
 class WhatIf(msgspec.Struct, frozen=True, kw_only=True):

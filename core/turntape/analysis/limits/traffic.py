@@ -74,6 +74,7 @@ def with_sizes(frame: pd.DataFrame) -> pd.DataFrame:
 def charges(frame: pd.DataFrame, rule: Rule) -> tuple[Floats, Floats, Floats]:
     """For each call: the tokens asked, the tokens kept, and the seconds in flight."""
     prompt, cached, max_tokens, output, latency_s = (frame[n].to_numpy(float) for n in SIZES)
+    cached = np.minimum(cached, prompt)
     asked = rule.asked(prompt, cached, max_tokens)
     return asked, rule.kept(prompt, cached, max_tokens, output), latency_s.clip(0, MINUTE_S)
 

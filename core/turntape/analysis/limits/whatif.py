@@ -59,7 +59,8 @@ def simulate(
             what_if(change, description, len(waited(changed) if tpm else baseline))
             for change, description, changed in _lighter(demand, charging, makeup)
         ]
-        what_ifs.append(what_if("higher_limit", _raise(rpm, tpm, smallest), 0))
+        if higher := _higher(rpm, tpm, smallest):
+            what_ifs.append(what_if("higher_limit", f"raise the limit to {higher} a minute", 0))
         pacing = f"pace requests (up to {math.ceil(max(baseline)):,} s slower)"
         what_ifs.append(what_if("pacing", pacing, 0))
     gate = Gate(rpm, tpm, charging.rule.window)
@@ -90,10 +91,10 @@ def _calls(frame: pd.DataFrame, charging: Charging) -> Iterator[Call]:
     )
 
 
-def _raise(rpm: int | None, tpm: int | None, smallest: SmallestQuota) -> str:
+def _higher(rpm: int | None, tpm: int | None, smallest: SmallestQuota) -> str:
     needs = [(rpm, smallest.rpm, "requests"), (tpm, smallest.tpm, "tokens")]
     higher = [f"{need:,} {unit}" for limit, need, unit in needs if limit and need and need > limit]
-    return f"raise the limit to {' and '.join(higher)} a minute"
+    return " and ".join(higher)
 
 
 def _lighter(

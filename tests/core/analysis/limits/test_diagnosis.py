@@ -1,3 +1,5 @@
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.support.composed_load import (
@@ -11,6 +13,7 @@ from tests.support.composed_load import (
     throttled,
 )
 from turntape.analysis.limits import diagnose
+from turntape.analysis.limits.rows import report_rows
 from turntape.model import (
     Failure,
     Message,
@@ -21,6 +24,7 @@ from turntape.model import (
     ToolResult,
     Usage,
 )
+from turntape_viewer.text.limits import report_lines
 
 REQUEST = Request(
     system=(Text("Be brief."),),
@@ -167,3 +171,23 @@ def test_bodies_are_loaded_for_a_bounded_sample():
     diagnose(trips, load, load, tpm=500_000)
 
     assert 0 < len(loaded) < 60
+
+
+TIMES = st.none() | st.integers(0, 200) | st.floats(0, 200) | st.just(3e9)
+COUNTS = st.none() | st.sampled_from([0, 1, 900, 70_000, 2**47])
+LIMITS = st.none() | st.sampled_from([1, 3, 2000, 10**12])
+MESSAGES = st.sampled_from(["Too many tokens.", "Too many requests.", "Overloaded", "Limited"])
+TRIPS = st.one_of(
+    st.builds(passed, TIMES, COUNTS, COUNTS, COUNTS, max_tokens=COUNTS, latency_ms=COUNTS),
+    st.builds(throttled, TIMES),
+    st.builds(refused, TIMES, MESSAGES),
+)
+
+
+@given(st.lists(TRIPS, max_size=8), LIMITS, LIMITS)
+def test_any_traffic_gets_a_report_with_every_refusal(trips, rpm, tpm):
+    report = report_on(trips, rpm=rpm, tpm=tpm)
+
+    failures = [row["round_trip"] for row in report_rows(report) if row["type"] == "failure"]
+    assert sorted(failures) == sorted(trip.id for trip in trips if trip.error)
+    assert report_lines(report, 80, full=True)

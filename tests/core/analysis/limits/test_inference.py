@@ -127,6 +127,19 @@ def test_a_given_limit_that_more_calls_passed_explains_nothing():
     assert any("not the one that was in force" in note for note in quota.notes)
 
 
+def test_capacity_uses_a_given_limit_even_when_the_log_shows_another():
+    trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=4), rpm=40)
+
+    quota = quota_of(trips, rpm=10)
+
+    assert (list(causes(quota)), quota.capacity.turns_per_minute) == (["requests"], 10)
+    assert "point to ~40" in quota.notes[0]
+
+
+def test_a_refusal_on_an_idle_quota_gives_no_estimate():
+    assert quota_of([passed(0), refused(500, "Too many tokens.", max_tokens=9000)]).limits == ()
+
+
 def test_limits_come_from_flags_then_config_then_service_quotas_then_headers():
     trips = [passed(0, **OPENAI, response_headers={"x-ratelimit-limit-requests": "4"})]
     sources = {"rpm": 1, "config": LimitsConfig(rpm=2), "published": lambda _: {"requests": 3}}

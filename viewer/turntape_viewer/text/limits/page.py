@@ -10,6 +10,7 @@ from turntape_viewer.text.limits.lines import BLANK, Line, labelled, line, wrapp
 
 _WIDEST = 110
 _SHARES = 3
+_ERROR_CODES = 4
 _OTHER_MODELS = 10
 
 
@@ -26,9 +27,7 @@ def report_lines(report: LimitsReport, width: int, *, full: bool = False) -> lis
     if others := report.quotas[detailed:]:
         lines += [BLANK, *labelled("Others", _others(others), width)]
     if report.other_errors:
-        codes = (f"{count:,} × {one_line(code, 60)}" for code, count in report.other_errors.items())
-        errors = line(f"{', '.join(codes)}. These are no refusals: see `trips --errors`.")
-        lines += [BLANK, *labelled("Errors", [errors], width)]
+        lines += [BLANK, *labelled("Errors", [_other_errors(report.other_errors)], width)]
     return lines
 
 
@@ -74,6 +73,12 @@ def _quota(quota: QuotaReport, width: int, *, full: bool, alone: bool) -> Iterat
     yield from labelled("Notes", (line(note, "dim") for note in quota.notes), width)
 
 
+def _other_errors(counts: dict[str, int]) -> Line:
+    codes = [f"{count:,} × {one_line(code, 60)}" for code, count in counts.items()]
+    listed = ", ".join(codes[:_ERROR_CODES]) + (", …" if len(codes) > _ERROR_CODES else "")
+    return line(f"Other errors, which `turntape trips --errors` lists: {listed}")
+
+
 def _others(quotas: tuple[QuotaReport, ...]) -> Iterator[Line]:
     for quota in quotas[:_OTHER_MODELS]:
         yield line(words.scope(quota.scope), "bold")
@@ -89,6 +94,8 @@ def _summary(quota: QuotaReport) -> Line:
     return line(
         f"{len(quota.refusals):,} of {quota.attempts:,} refused: {verdict.causes(quota.refusals)}. "
         f"{verdict.waiting(quota.refusals)}."
-        + (f" The limit is {words.limit(limit)} a minute." if limit else ""),
+        + (
+            f" The limit is {words.limit(limit)} a minute." if limit and not limit.disproved else ""
+        ),
         target=quota.refusals[0].round_trip,
     )

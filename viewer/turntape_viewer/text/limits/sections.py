@@ -24,8 +24,9 @@ def evidence(refusals: Sequence[Refusal]) -> Iterator[Line]:
 def limits(quota: QuotaReport) -> Iterator[Line]:
     peaks = {each.dimension: each for each in quota.headroom}
     for limit in quota.limits:
-        used = peaks.get(limit.dimension)
-        peak = f"; the peak was {used.peak:,} ({used.peak / used.limit:.0%})" if used else ""
+        room = peaks.get(limit.dimension)
+        peak = f"; the peak was {room.peak:,} ({room.used:.0%})" if room else ""
+        peak = peak or ("; more than that passed" if limit.disproved else "")
         refills = quota.window == "bucket" and limit.dimension == "requests" and limit.low < 60
         pace = f" (one comes back every {words.duration(60 / limit.low)})" if refills else ""
         yield line(f"{words.limit(limit)} a minute{pace}, {words.source(limit)}{peak}")
@@ -107,7 +108,7 @@ def what_ifs(quota: QuotaReport, *, full: bool) -> Iterator[Line]:
         if each.avoided > 0 or full:
             yield line(f"  {each.avoided:>{digits},}  {each.description}")
     if not full and (
-        idle := [_CHANGES[each.change] for each in quota.what_ifs if each.avoided <= 0]
+        idle := [words.CHANGES[each.change] for each in quota.what_ifs if each.avoided <= 0]
     ):
         yield line(f"  {0:>{digits}}  {', '.join(idle)}", "dim")
     if full:
@@ -116,14 +117,6 @@ def what_ifs(quota: QuotaReport, *, full: bool) -> Iterator[Line]:
             f"{run.refused_in_simulation:,}, and the log shows {run.refused_in_log:,}.",
             "dim",
         )
-
-
-_CHANGES = {
-    "lower_max_tokens": "a lower max_tokens",
-    "caching": "prompt caching",
-    "drop_tools": "fewer tools",
-    "cap_results": "capped tool results",
-}
 
 
 def demand(quota: QuotaReport) -> Iterator[Line]:

@@ -26,7 +26,9 @@ def verdict(report: LimitsReport) -> Iterator[Line]:
     worst = max(hit, key=lambda quota: sum(each.cause == cause for each in quota.refusals))
     whose = "The worst-hit model's" if len(hit) > 1 else "The"
     limit = worst.limit(cause)
-    ceiling = f" {whose} limit is {words.limit(limit)} a minute." if limit else ""
+    ceiling = (
+        f" {whose} limit is {words.limit(limit)} a minute." if limit and not limit.disproved else ""
+    )
     yield line(f"{waiting(refused)}.{ceiling}")
     label = "Next" if cause == "unknown" else "Fix"
     which = "" if all(each.cause == cause for each in refused) else " for the first"
@@ -71,8 +73,8 @@ def _remedy(quota: QuotaReport, cause: Cause) -> str:
 
 def headroom(quota: QuotaReport) -> str:
     if quota.headroom:
-        tightest = max(quota.headroom, key=lambda each: each.peak / each.limit)
-        share = tightest.peak / tightest.limit
+        tightest = max(quota.headroom, key=lambda each: each.used)
+        share = tightest.used
         use = (
             f"The busiest minute used {tightest.peak:,} of {tightest.limit:,} "
             f"{tightest.dimension} ({share:.0%})"

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from turntape.analysis.limits.report import Cause, Limit, LimitSource, Scope
+from turntape.analysis.limits.report import Cause, Change, Limit, LimitSource, Scope
 from turntape.display import one_line
 
 CAUSES: dict[Cause, str] = {
@@ -32,6 +32,14 @@ WAITING_HELPS: dict[Cause, str] = {
     "overloaded": "Waiting usually helps",
     "concurrency": "Waiting helps, with fewer calls in flight",
     "unknown": "Waiting helped: later tries passed",
+}
+CHANGES: dict[Change, str] = {
+    "lower_max_tokens": "a lower max_tokens",
+    "caching": "prompt caching",
+    "drop_tools": "fewer tools",
+    "cap_results": "capped tool results",
+    "higher_limit": "a higher limit",
+    "pacing": "paced requests",
 }
 _SOURCES: dict[LimitSource, str] = {
     "flag": "as given",
