@@ -92,7 +92,7 @@ class Load:
 
     def _held(self, lean: Lean) -> Floats:
         if not self._extra.any():
-            return self._extra
+            return np.zeros(len(self._at))
         order = np.argsort(self._ends)
         ended = np.searchsorted(self._ends[order], self._at - lean * 2 * _BLUR_S, "right")
         started = _running(self._extra)[self._earlier(lean)]
