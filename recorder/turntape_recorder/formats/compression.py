@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import zstandard
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from turntape import bounds
 from turntape_recorder.formats.streams import Chunks, peek
@@ -22,6 +22,8 @@ _CODECS = {
     "gzip": _Codec(b"\x1f\x8b", functools.partial(isal_zlib.decompressobj, 31), 32 * 1024),
     "zstd": _Codec(b"\x28\xb5\x2f\xfd", lambda: zstandard.ZstdDecompressor().decompressobj(), 1024),
 }
+# isal's stubs declare its error as an instance.
+_DECODING_ERRORS = (cast(type[Exception], isal_zlib.error), zstandard.ZstdError)
 
 
 def codec_name(head: bytes) -> str | None:
@@ -69,7 +71,7 @@ def _members(chunks: Chunks, name: str) -> Chunks:
                 member = member or codec.start()
                 try:
                     yield member.decompress(data)
-                except (igzip_lib.IsalError, zstandard.ZstdError):
+                except _DECODING_ERRORS:
                     raise _damaged(name, "damaged") from None
                 data, member = (member.unused_data, None) if member.eof else (b"", member)
     if member:
