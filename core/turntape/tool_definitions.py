@@ -55,7 +55,6 @@ def tool_definitions_in(document: Json, name: str) -> tuple[ToolDefinition, ...]
                 description=as_text(entry.get("description")),
                 input_schema=_schema(entry, _INPUT_SCHEMAS, name),
                 output_schema=_schema(entry, ("output_schema", "outputSchema"), name),
-                extra={"strict": True} if entry.get("strict") is True else None,
             )
         )
     return tuple(tools)

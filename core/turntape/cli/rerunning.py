@@ -6,7 +6,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -26,7 +26,7 @@ from turntape_replay.rerun.keeping import RunFolder
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.results import Subject, TapeResult
 from turntape_replay.rerun.runner import Runner
-from turntape_replay.rerun.subjects import choose, tapes_at
+from turntape_replay.rerun.subjects import choose, piped_tape, tape_subject, tapes_at
 
 _INTERRUPTED = 130
 
@@ -40,27 +40,33 @@ class Showing(msgspec.Struct, frozen=True):
     accept: bool
 
 
-def read_prompt(path: Path) -> str:
+def system_prompt(text: str | None, path: Path | None) -> str | None:
+    if text and os.path.isfile(text):  # noqa: PTH113 (Path refuses a long name)
+        warn(f"--system names the file {text}, so its content is the prompt.")
+        path = Path(text)
     try:
-        return path.read_text(encoding="utf-8-sig").strip()
+        return path.read_text(encoding="utf-8-sig").strip() if path else text
     except UnicodeError:
         raise TurntapeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def subjects_of(reading: Reading, prefix: str | None, sample: int | None) -> list[Subject]:
     """Tapes are read directly, since a store does not hold their rules."""
-    tapes = {source: tapes_at(source) for source in reading.sources}
-    others = tuple(source for source, paths in tapes.items() if not paths)
-    needs_store = others or not reading.sources
-    with (
-        msgspec.structs.replace(reading, sources=others).open()
-        if needs_store
-        else nullcontext() as store
-    ):
-        if store and not (reading.sources or prefix or reading.filters or sample):
+    tapes, others = [], []
+    for source in reading.sources:
+        if source == "-" and (piped := piped_tape(sys.stdin.buffer)):
+            tapes.append(piped)
+        elif paths := tapes_at(source):
+            tapes += map(tape_subject, paths)
+        else:
+            others.append(source)
+    tapes = list({each.name: each for each in tapes}.values())
+    if tapes and not others:
+        return choose(tapes, None, reading.filters, prefix, sample)
+    with msgspec.structs.replace(reading, sources=tuple(others)).open() as store:
+        if not (others or prefix or reading.filters or sample):
             prefix = store.conversation(None).id  # A bare `rerun` must not pay for a whole store.
-        paths = (path for paths in tapes.values() for path in paths)
-        return choose(paths, store, reading.filters, prefix, sample)
+        return choose(tapes, store, reading.filters, prefix, sample)
 
 
 def print_forecast(subjects: Sequence[Subject], options: Options, as_json: bool) -> None:
@@ -115,9 +121,6 @@ def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
 
 
 def _conclude(results: Sequence[TapeResult], folder: RunFolder, showing: Showing) -> int:
-    if showing.junit:
-        with replacing(showing.junit) as file:
-            file.write(junit_xml(results))
     if any(result.turns for result in results):
         if not showing.as_json:
             _print_results(results)
@@ -127,6 +130,9 @@ def _conclude(results: Sequence[TapeResult], folder: RunFolder, showing: Showing
     for error, count in errors.items():
         name = next(result.subject.name for result in results if error in result.errors)
         warn(f"{name}{f' and {count - 1:,} more' if count > 1 else ''}: {error}")
+    if showing.junit:
+        with replacing(showing.junit) as file:
+            file.write(junit_xml(results))
     failed = [result for result in results if not result.passed]
     if showing.accept:
         failed = [result for result in results if not _accept(result, folder)]

@@ -93,7 +93,8 @@ def _bedrock_access(base_url: str | None, profile: str | None) -> Access:
     if credentials is None:
         raise TurntapeError(
             "There are no AWS credentials for Bedrock. Run `aws configure` or `aws sso login`, "
-            "give --profile, or set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key."
+            "give --profile, or set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key. For an "
+            "OpenAI-compatible server, add --api openai-chat."
         )
 
     def sign(request: httpx.Request) -> None:

@@ -1,6 +1,7 @@
 """One provider's address. Every request of a rerun leaves through here."""
 
 import re
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -19,10 +20,20 @@ _VERSION = re.compile(r"/(v1|v1beta|20240531)$")
 class Endpoint:
     def __init__(self, dialect: Dialect, base_url: str | None, profile: str | None) -> None:
         self.dialect = dialect
-        self.access = find_access(dialect, base_url and _with_scheme(base_url), profile)
-        self._base = _base_url(_with_scheme(self.access.base_url), dialect)
-        # A redirect could carry the credentials to a host that the user never named.
-        self._client = httpx.Client(timeout=_TIMEOUT, follow_redirects=False)
+        self.access = find_access(dialect, base_url and str(_parsed(base_url)), profile)
+        self._base = _base_url(self.access.base_url, dialect)
+        try:
+            self._client = httpx.Client(
+                timeout=_TIMEOUT,
+                follow_redirects=False,  # One could take the credentials to any host.
+                # With a transport of its own, httpx leaves out the environment's proxy.
+                transport=httpx.HTTPTransport() if is_loopback(str(self._base)) else None,
+            )
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            raise TurntapeError(
+                f"The proxy or CA settings cannot be used ({type(error).__name__}). Check "
+                "HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
+            ) from None
 
     def __str__(self) -> str:
         """Without a password or a key that the URL may hold."""
@@ -56,24 +67,22 @@ class Endpoint:
 
 
 def is_loopback(base_url: str) -> bool:
-    return urlsplit(_with_scheme(base_url)).hostname in ("localhost", "127.0.0.1", "::1")
+    return _parsed(base_url).host in ("localhost", "127.0.0.1", "::1")
 
 
-def _with_scheme(typed: str) -> str:
+def _parsed(typed: str) -> httpx.URL:
     typed = typed.strip()
-    if "://" in typed:
-        return typed
-    return f"{'http' if _LOCAL_HOST.match(typed) else 'https'}://{typed}"
+    scheme = "" if "://" in typed else "http://" if _LOCAL_HOST.match(typed) else "https://"
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(scheme + typed)
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535:
+            return url
+    raise TurntapeError("The base URL is no HTTP address. Give one like http://localhost:8080.")
 
 
 def _base_url(typed: str, dialect: Dialect) -> httpx.URL:
     """The URL as the provider's SDK takes it, whether or not the API's version was typed."""
-    try:
-        url = httpx.URL(typed)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise TurntapeError("The base URL is no HTTP address. Give one like http://localhost:8080.")
+    url = _parsed(typed)
     path = _OPERATION.sub("", url.path.rstrip("/"))
     if usual := urlsplit(dialect.DEFAULT_BASE_URL).path.rstrip("/"):
         return url.copy_with(path=path or usual, fragment=None)

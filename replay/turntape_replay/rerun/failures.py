@@ -51,6 +51,7 @@ def wait_before_retry_s(trip: RoundTrip, failure: Failure, tries: int) -> float 
 
 def explain(trip: RoundTrip, failure: Failure, endpoint: Endpoint) -> str:
     said = f"{failure.code}: {failure.message}" if failure.message else failure.code
+    said = said.removeprefix(f"{trip.status}: ")
     if secret := endpoint.access.secret:
         said = said.replace(secret, "***") if len(secret) > 7 else said
     said = one_line(said, 400).rstrip(".")

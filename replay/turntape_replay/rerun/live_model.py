@@ -15,7 +15,7 @@ from turntape import dialects, prices
 from turntape.analysis.figures import tokens_of
 from turntape.dialects.base import WireRequest
 from turntape.errors import TurntapeError
-from turntape.exchange import round_trip
+from turntape.exchange import endpoint_of, round_trip
 from turntape.jsonvalue import as_object, as_text, parse
 from turntape.model import Capture, Failure, Origin, Request, RoundTrip, Usage
 from turntape.redaction import scrub
@@ -44,6 +44,10 @@ class LiveModels:
             raise TurntapeError(reason)
         endpoint = self._endpoint(api)
         wire = endpoint.dialect.write_request(request)
+        if endpoint_of("POST", str(endpoint.url_for(wire.path))) is None:
+            raise TurntapeError(
+                f"{api} has no model like {request.model!r}. Give one with --model."
+            )
         tries = 1
         while failure := failure_of(trip := self._paced(endpoint, wire, request, estimate)):
             if (wait_s := wait_before_retry_s(trip, failure, tries)) is None:
@@ -133,12 +137,11 @@ def _exchange(endpoint: Endpoint, wire: WireRequest) -> Capture:
         status=response.status_code,
         response_headers=dict(response.headers),
         response_body=response.content,
-        duration_ms=(time.monotonic() - start_s) * 1000,
+        duration_ms=round((time.monotonic() - start_s) * 1000, 1),
     )
 
 
 def _read(capture: Capture, url: httpx.URL, request: Request) -> RoundTrip:
     trip = round_trip(scrub(replace(capture, url=str(url))))
-    if trip is None:
-        raise TurntapeError(f"{request.model!r} is no model's name. Give one with --model.")
+    assert trip
     return replace(trip, request=request, model=request.model)

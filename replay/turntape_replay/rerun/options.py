@@ -31,7 +31,12 @@ class Overrides(msgspec.Struct, frozen=True, kw_only=True):
         if self.system is not None:
             cached = [part for part in request.system[-1:] if isinstance(part, CachePoint)]
             request = replace(request, system=(Text(self.system), *cached) if self.system else ())
-        return request if self.tools is None else replace(request, tools=self.tools)
+        if self.tools is None:
+            return request
+        # A tool keeps what only its dialect knows of it, such as `strict` or a cache point.
+        extras = {tool.name: tool.extra for tool in request.tools if not tool.built_in}
+        tools = (replace(tool, extra=extras.get(tool.name)) for tool in self.tools)
+        return replace(request, tools=tuple(tools))
 
     def _settings(self, recorded: Settings) -> Settings:
         if not self.settings:

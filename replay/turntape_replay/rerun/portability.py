@@ -24,6 +24,7 @@ from turntape.model import (
 )
 
 _REMOTE_TOOLS = {"mcp_servers", "mcpServers", "server_url", "connector_id", "mcp_server_name"}
+_SPELLING = {"stream_options", "max_tokens_field", "anthropic_version", "family"}  # no loss
 
 
 class Carrier:
@@ -93,7 +94,8 @@ class Carrier:
         names_a_host = name in _REMOTE_TOOLS or (isinstance(value, str) and "://" in value)
         if self._same_dialect and not names_a_host and name != "background":
             return True
-        self._left_out.add(f"the setting {name}")
+        if value not in (None, {}, []) and name not in _SPELLING:
+            self._left_out.add(f"the setting {name}")
         return False
 
 

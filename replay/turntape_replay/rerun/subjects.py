@@ -2,25 +2,26 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from turntape import bounds
+from turntape import bounds, safe_yaml
 from turntape.analysis.turn_paths import turn_paths
-from turntape.display import decoded
 from turntape.errors import TurntapeError
 from turntape.filters import Filters
-from turntape.jsonvalue import dump
-from turntape.model import Conversation, RoundTrip
+from turntape.model import Conversation, TripSummary
 from turntape.store import Store
 from turntape.tape import Tape, read_tape
+from turntape.tape.reading import tape_in
+from turntape_recorder.importer import import_sources
 from turntape_replay.rerun.preparing import is_rerunnable
 from turntape_replay.rerun.results import Subject
 
-TAPE_SUFFIXES = (".tape.yaml", ".tape.yml")
-
+_TAPE_SUFFIXES = (".tape.yaml", ".tape.yml")
 _YAML_SUFFIXES = (".yaml", ".yml")
 _VERSION_LINE = re.compile(rb"""^(\xef\xbb\xbf)?({\s*)?["']?turntape["']?\s*:\s*\d""", re.MULTILINE)
 _START_BYTES = 64 * 1024
@@ -39,49 +40,39 @@ def tapes_at(source: str) -> list[Path]:
 
 
 def tape_subject(path: Path) -> Subject:
-    """Refuses a tape that could only pass because nothing in it can be checked."""
-    tape = read_tape(path)
-    if not any(map(_has_chat, tape.conversations)):
-        raise TurntapeError(
-            f"{path} holds no chat with a reply, so there is nothing to compare. Record it again."
-        )
-    last_turn = max(trip.turn or 1 for trip in tape.round_trips)
-    if (named := max(tape.expect.turns, default=0)) > last_turn:
-        raise TurntapeError(
-            f"{path}: `expect` has rules for turn {named}, but the last is {last_turn}. "
-            "Correct the number."
-        )
-    return Subject(str(path), tape, path)
+    return _checked(Subject(str(path), read_tape(path), path))
+
+
+def piped_tape(stream: BinaryIO) -> Subject | None:
+    """None, with nothing consumed, if what is piped in is some other source."""
+    if not (isinstance(stream, BufferedReader) and _VERSION_LINE.search(stream.peek())):
+        return None
+    text = stream.read(bounds.MAX_YAML_BYTES + 1)
+    return _checked(Subject("<stdin>", tape_in(safe_yaml.load(text, "<stdin>"), "<stdin>", text)))
 
 
 def choose(
-    tapes: Iterable[Path],
+    tapes: Sequence[Subject],
     store: Store | None,
     filters: Filters,
     prefix: str | None,
     sample: int | None,
 ) -> list[Subject]:
     """The conversations that pass, from tapes and from a store."""
-    subjects = [tape_subject(path) for path in dict.fromkeys(tapes)]
-    taped = [
-        (subject.name, conversation.id)
-        for subject in subjects
-        for conversation in subject.tape.conversations
-        if _passes(conversation, filters, prefix) and _has_chat(conversation)
-    ]
-    stored = [("", each) for each in _stored_ids(store, filters, prefix)] if store else []
-    stored_subjects = {}
-    chosen: set[tuple[str, str]] = set()
+    taped = [(each.name, id_) for each in tapes for id_ in _taped_ids(each, filters, prefix)]
+    stored = [("", id_) for id_ in _stored_ids(store, filters, prefix)] if store else []
+    chosen: dict[tuple[str, str], Conversation | None] = {}
     for key in _shuffled(taped + stored):
         if len(chosen) == sample:
             break
-        if store and not key[0]:
-            if not _has_chat(conversation := store.conversation(key[1])):
-                continue
-            stored_subjects[key] = Subject(conversation.id, Tape(conversations=(conversation,)))
-        chosen.add(key)
-    subjects = [_narrowed(subject, chosen) for subject in subjects]
-    subjects += [stored_subjects[key] for key in stored if key in chosen]
+        conversation = store.conversation(key[1]) if store and not key[0] else None
+        if conversation is None or _has_chat(conversation):
+            chosen[key] = conversation
+    subjects = [_narrowed(each, chosen) for each in tapes] + [
+        Subject(conversation.id, Tape(conversations=(conversation,)))
+        for conversation in map(chosen.get, stored)
+        if conversation
+    ]
     if subjects := [subject for subject in subjects if subject.tape.conversations]:
         return subjects
     raise TurntapeError(
@@ -90,14 +81,30 @@ def choose(
     )
 
 
+def _checked(subject: Subject) -> Subject:
+    """Refuse a tape that could pass only because something in it is never checked."""
+    name, tape = subject.name, subject.tape
+    if not any(map(_has_chat, tape.conversations)):
+        raise TurntapeError(
+            f"{name} holds no chat with a reply, so there is nothing to compare. Record it again."
+        )
+    last_turn = max(trip.turn or 1 for trip in tape.round_trips)
+    if (named := max(tape.expect.turns, default=0)) > last_turn:
+        raise TurntapeError(
+            f"{name}: `expect` has rules for turn {named}, but the last is {last_turn}. "
+            "Correct the number."
+        )
+    return subject
+
+
 def _has_chat(conversation: Conversation) -> bool:
     return any(map(is_rerunnable, turn_paths(conversation)))
 
 
 def _is_tape(path: Path) -> bool:
     name = path.name.lower()
-    if name.endswith(TAPE_SUFFIXES) or not path.is_file():
-        return name.endswith(TAPE_SUFFIXES) and path.exists()
+    if name.endswith(_TAPE_SUFFIXES) or not path.is_file():
+        return name.endswith(_TAPE_SUFFIXES) and path.exists()
     with path.open("rb") as file:
         text = file.read(bounds.MAX_YAML_BYTES if name.endswith(_YAML_SUFFIXES) else _START_BYTES)
     return _VERSION_LINE.search(text) is not None
@@ -109,21 +116,27 @@ def _stored_ids(store: Store, filters: Filters, prefix: str | None) -> list[str]
     return [each.id for each in store.conversations(filters)]
 
 
-def _passes(conversation: Conversation, filters: Filters, prefix: str | None) -> bool:
-    trips = conversation.round_trips
-    return any(trip.id.startswith(prefix or "") for trip in trips) and any(
-        filters.admits(trip) and _holds(trip, filters.grep) for trip in trips
-    )
+def _taped_ids(subject: Subject, filters: Filters, prefix: str | None) -> list[str]:
+    """A store applies the filters, and knows the ids that `list` shows for a tape."""
+    conversations = list(filter(_has_chat, subject.tape.conversations))
+    if filters or prefix:
+        if subject.path is None:
+            raise TurntapeError("A piped tape cannot be filtered. Give its file instead.")
+        with Store.temporary() as store:
+            import_sources([str(subject.path)], store)
+            passing = _places(store.summaries(filters))
+            named = _places(trip for trip in store.summaries() if trip.id.startswith(prefix or ""))
+        conversations = [
+            each
+            for each in conversations
+            if passing & (places := _places(each.round_trips))
+            and (named & places or each.id == prefix)
+        ]
+    return [each.id for each in conversations]
 
 
-def _holds(trip: RoundTrip, phrase: str | None) -> bool:
-    if not phrase or not trip.request:
-        return not phrase
-    request = trip.request
-    messages = request.new_messages if trip.parent else request.messages
-    results = [decoded(result.text) for message in messages for result in message.tool_results]
-    said = dump([request.system, request.tools, messages, results, trip.reply])
-    return dump(phrase)[1:-1].casefold() in said.casefold()
+def _places(trips: Iterable[TripSummary]) -> set[int]:
+    return {trip.origin.index for trip in trips if trip.origin}
 
 
 def _shuffled(keys: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -131,6 +144,6 @@ def _shuffled(keys: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     return sorted(keys, key=lambda key: hashlib.sha256(repr(key).encode()).digest())
 
 
-def _narrowed(subject: Subject, chosen: set[tuple[str, str]]) -> Subject:
+def _narrowed(subject: Subject, chosen: Container[tuple[str, str]]) -> Subject:
     kept = tuple(each for each in subject.tape.conversations if (subject.name, each.id) in chosen)
     return replace(subject, tape=replace(subject.tape, conversations=kept))

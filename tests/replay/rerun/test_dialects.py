@@ -257,6 +257,14 @@ def test_live_reasoning_goes_back_to_the_live_model(tape):
     assert [b"LIVE" in each.body for each in outcome.model.received] == [False, True, True]
 
 
+def test_file_given_as_the_system_prompt_is_read_and_not_sent_by_name(tape, tmp_path):
+    (tmp_path / "prompt.txt").write_text("Be kind.")
+
+    outcome = rerun_against(weather_model, tape(WEATHER), "--system", tmp_path / "prompt.txt")
+
+    assert outcome.model.requests[0].system[0].text == "Be kind."
+
+
 def test_overrides_reach_every_request(tape, tmp_path):
     (tmp_path / "prompt.txt").write_bytes("\ufeff丁寧に。\r\n".encode())
     (tmp_path / "tools.yaml").write_text("- {name: weather, description: New words.}")

@@ -110,6 +110,7 @@ def test_bedrock_is_signed_for_the_users_region_and_endpoint(tape, monkeypatch):
 
 @pytest.mark.parametrize("api", ["bedrock-converse", "gemini", "openai-chat"])
 def test_tape_that_names_another_host_sends_nothing_there(tape, api):
+    sent = []
     with ModelServer() as other:
         place = other.url.removeprefix("http://")
         remote = {"type": "mcp", "server_url": other.url}
@@ -120,10 +121,10 @@ def test_tape_that_names_another_host_sends_nothing_there(tape, api):
                 tools=(ToolDefinition(name="mcp", built_in=True, extra=remote),),
                 settings=Settings(extra={"api_base": other.url, "mcp_servers": [remote]}),
             )
-            sent = rerun_against(weather_model, tape(conversation)).model.received
-            assert sent
-            assert not {"tools", "toolConfig", "api_base", "mcp_servers"} & sent[0].json.keys()
+            sent += rerun_against(weather_model, tape(conversation)).model.received
 
+    assert sent
+    assert not any({"tools", "toolConfig", "api_base", "mcp_servers"} & s.json.keys() for s in sent)
     assert other.received == []
 
 
@@ -132,6 +133,7 @@ def test_tape_that_names_another_host_sends_nothing_there(tape, api):
     [
         edited("bedrock-converse", model=".."),
         edited("gemini", model="../../files"),
+        edited("gemini", model="m/operations/1"),
         edited(settings=Settings(extra={"operation": "fine_tuning/jobs"})),
     ],
 )
@@ -139,6 +141,12 @@ def test_tape_cannot_choose_another_path(tape, conversation):
     outcome = rerun_against(weather_model, tape(conversation))
 
     assert (outcome.status, outcome.model.received) == (2, [])
+
+
+def test_local_server_is_not_asked_through_the_environments_proxy(tape, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{closed_port()}")
+
+    assert rerun_against(weather_model, tape(WEATHER)).status == 0
 
 
 def test_redirect_is_not_followed(tape):

@@ -19,6 +19,8 @@ from tests.support.rerunning import SAMPLES, WEATHER, rerun_against, weather_mod
 from turntape.errors import TurntapeError
 from turntape.tape import read_tape, tape_of, write_tape
 
+# A shell may have started pytest with SIGINT ignored, which a child would inherit.
+MAIN = "import signal as s, turntape.cli as c; s.signal(2, s.default_int_handler); c.main()"
 GREETINGS = [composed((f"Hello {name}", "Hi.")) for name in ("Ada", "Bo", "Cy", "Di")]
 
 
@@ -40,6 +42,15 @@ def test_tape_is_known_by_its_content_and_keeps_its_rules(tape, tmp_path):
     path = tape(GREETINGS[0], wording={"exact": True}).rename(tmp_path / "saved.txt")
 
     assert rerun_against(["Hey."], path).found == [(1, "wording")]
+
+
+def test_piped_tape_keeps_its_rules(tape):
+    text = tape(GREETINGS[0], wording={"exact": True}).read_bytes()
+    with ModelServer(["Hey."]) as model:
+        command = [sys.executable, "-c", MAIN, "rerun", "-", "--base-url", model.url]
+        result = subprocess.run(command, input=text, capture_output=True)
+
+    assert (result.returncode, b"<stdin>: failed" in result.stdout) == (1, True)
 
 
 def test_broken_tape_stops_the_run_before_anything_is_sent(tape):
@@ -78,6 +89,9 @@ def test_filters_and_sample_choose_conversations(tape):
     assert len(sample) == 2
     assert questions(rerun_against(["Hi."], path, "--sample", 2)) == sample
     assert questions(rerun_against(["Hi."], path, "--grep", "HELLO b")) == ["Hello Bo"]
+    listed = turntape_json("list", path)[0]
+    assert questions(rerun_against(["Hi."], path, "-c", listed["id"])) == [listed["title"]]
+    assert questions(rerun_against(["Hi."], path, "-c", "3.1")) == ["Hello Cy"]
     assert rerun_against(["Hi."], path, "--recorded-model", "claude").status == 2
 
 
@@ -139,11 +153,9 @@ def test_interrupted_run_keeps_its_results(tape, tmp_path, sent):
             released.wait(60)
         return "Hi." if "Hello" in request.messages[0].text else weather_model(request)
 
-    # A shell may have started pytest with SIGINT ignored, which a child would inherit.
-    start = "import signal as s, turntape.cli as c; s.signal(2, s.default_int_handler); c.main()"
     arguments = ["rerun", tape(GREETINGS[0]), tape(WEATHER), "--jobs=1", "--junit", tmp_path / "j"]
     with ModelServer(hangs_in_turn_two) as model:
-        command = [sys.executable, "-c", start, *arguments, "--base-url", model.url]
+        command = [sys.executable, "-c", MAIN, *arguments, "--base-url", model.url]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert waiting.wait(60)
             process.send_signal(sent)

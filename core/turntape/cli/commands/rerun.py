@@ -56,7 +56,7 @@ def _dollars(text: str) -> float:
     metavar="SHARE",
     help="The share of a tape's repeats that must pass: 0.8 or 80%.",
 )
-@click.option("--sample", type=_COUNT, help="Only this many conversations, picked evenly.")
+@click.option("--sample", type=_COUNT, help="Only this many conversations, the same each time.")
 @click.option("--jobs", type=_COUNT, default=4, show_default=True, help="Conversations at once.")
 @click.option("--rpm", type=_COUNT, help="Keep to this many requests a minute.")
 @click.option("--tpm", type=_COUNT, help="Keep to this many tokens a minute.")
@@ -98,7 +98,7 @@ def command(
         raise click.UsageError("--accept takes one run as the tape, so leave out --repeat.")
     overrides = Overrides(
         model=new_model,
-        system=rerunning.read_prompt(system_file) if system_file else system,
+        system=rerunning.system_prompt(system, system_file),
         tools=read_tool_definitions(tool_definitions) if tool_definitions else None,
         settings=settings,
     )
@@ -113,4 +113,6 @@ def command(
 
 
 # Here --model is the override, so the shared filter goes by another name.
-next(each for each in command.params if each.name == "model").opts = ["--recorded-model"]
+_OPTIONS = {each.name: each for each in command.params if isinstance(each, click.Option)}
+_OPTIONS["model"].opts = ["--recorded-model"]
+_OPTIONS["profile"].help = "The AWS or OCI profile, for the model and for sources."
