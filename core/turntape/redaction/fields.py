@@ -4,11 +4,12 @@ Each function gives its input back without them, and adds what it removed to `fo
 """
 
 import re
+from codecs import BOM_UTF8
 from urllib.parse import unquote, unquote_plus
 
 import msgspec
 
-from turntape.jsonvalue import Json, parse
+from turntape.jsonvalue import Json
 from turntape.redaction.keys import find_keys
 
 REMOVED = "[removed]"
@@ -20,10 +21,10 @@ _ENDINGS = (
 )
 _NAMES = rf"[\w-]{{0,40}}(?:{_ENDINGS})|token|jwt"
 _FIELD = re.compile(_NAMES, re.IGNORECASE)
-_PARAMETER = re.compile(rf"{_NAMES}|key|auth|pwd|sig|(?:x-\w+-)?signature", re.IGNORECASE)
+_PARAMETER = re.compile(rf"{_NAMES}|key|appid|auth|pwd|sig|(?:x-\w+-)?signature", re.IGNORECASE)
 # Fields in which every value is a credential, whatever its name.
 _CONTAINER = re.compile(r"(?:\w*_)?headers|auth(?:entication|_?config)?", re.IGNORECASE)
-_PAIR = re.compile(rf'("(?:{_NAMES})"\s*:\s*")((?:[^"\\]|\\.)+)', re.IGNORECASE)
+_PAIR = re.compile(rf'("(?:{_NAMES})"\s*:\s*")((?:[^"\\]++|\\.)++)', re.IGNORECASE)
 _HINTS = (
     b"key token auth secret passw header :// jwt assertion connection cookie credential".split()
 )
@@ -36,6 +37,7 @@ _CONTENT = frozenset(
     arguments structuredContent properties $defs input_examples
     """.split()  # noqa: SIM905
 )
+_BESIDE_A_MODELS_TOKEN = ("logprob", "likelihood")  # Such a `token` is a piece of a word.
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 _FORM = re.compile(rb"[\w.%\[\]-]+=[!-~]*\s*")
 _SHORTEST_CODE = 20  # Azure Functions and OAuth put a secret in `code`; a tool puts "JP" there.
@@ -55,9 +57,13 @@ def clean_url(url: str, found: set[str]) -> str:
 def clean_body(body: bytes, found: set[str]) -> bytes:
     """A body with nothing to remove comes back as it is."""
     try:
-        top = _top_level.decode(body)
+        return _clean_json(body, found)
     except (ValueError, RecursionError):
         return _clean_unparsed(body, found)
+
+
+def _clean_json(body: bytes, found: set[str]) -> bytes:
+    top = _top_level.decode(body)
     if isinstance(top, list):
         items = [clean_body(bytes(item), found) if _is_object(item) else item for item in top]
         is_same = all(bytes(old) == bytes(new) for old, new in zip(top, items, strict=True))
@@ -65,7 +71,7 @@ def clean_body(body: bytes, found: set[str]) -> bytes:
     changed = {}
     for name, raw in top.items():  # The history, which is most of a request, is never parsed.
         if name not in _CONTENT and _may_hold_credential(name.encode() + bytes(raw)):
-            value = parse(bytes(raw))
+            value = msgspec.json.decode(raw)
             if (cleaned := _clean_value(name, value, found)) != value:
                 changed[name] = cleaned
     return msgspec.json.encode(top | changed) if changed else body
@@ -93,10 +99,10 @@ def _clean_query(query: str, found: set[str]) -> str:
 
 
 def _clean_unparsed(body: bytes, found: set[str]) -> bytes:
-    """A form, or JSON that was cut short. Streams and other bodies have no such fields."""
+    """A form, or JSON that is damaged. Streams and other bodies have no such fields."""
     if _FORM.fullmatch(body):
         return _clean_query(body.decode(), found).encode()
-    if body.lstrip()[:1] != b"{":
+    if body.removeprefix(BOM_UTF8).lstrip()[:1] != b"{":
         return body
     text = body.decode(errors="surrogateescape")
     found.update(value for _, value in _PAIR.findall(text))
@@ -111,7 +117,7 @@ def _clean_value(name: str, value: Json, found: set[str], *, is_secret: bool = F
     is_secret = is_secret or bool(_CONTAINER.fullmatch(name))
     if isinstance(value, list):
         return [_clean_value(name, item, found, is_secret=is_secret) for item in value]
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.keys().isdisjoint(_BESIDE_A_MODELS_TOKEN):
         # A bare `key` is too common a name to remove, except beside the endpoint that it opens.
         return {
             key: _clean_value(

@@ -19,13 +19,14 @@ _FRAGMENT_FIELDS = frozenset(
 _INDEX_FIELDS = ("index", "output_index", "content_index", "summary_index", "type", "thought")
 
 
-def fragments_by_text(events: list[Json]) -> list[list[Place]]:
-    """For each text in the stream, the places of its fragments, in order."""
+def fragments_by_text(events: list[Json]) -> Iterator[tuple[list[Place], bool]]:
+    """For each text in the stream: its fragments' places, and whether it calls them deltas."""
     texts = defaultdict(list)
     for event in events:
         for address, place in _fragments(event, ()):
             texts[address].append(place)
-    return list(texts.values())
+    for address, places in texts.items():
+        yield places, "delta" in address
 
 
 def edit_fragments(fragments: list[str], edits: list[Edit]) -> list[str]:
@@ -47,8 +48,9 @@ def edit_fragments(fragments: list[str], edits: list[Edit]) -> list[str]:
 
 def _fragments(value: Json, address: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Place]]:
     if isinstance(value, list):
-        for item in value:
-            yield from _fragments(item, address)
+        for position, item in enumerate(value):
+            is_numbered = isinstance(item, dict) and "index" in item
+            yield from _fragments(item, address if is_numbered else (*address, str(position)))
     elif isinstance(value, dict):
         # A tool call states its `type` only in its first fragment.
         names = _INDEX_FIELDS[:1] if "function" in value else _INDEX_FIELDS

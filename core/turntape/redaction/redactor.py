@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote_plus
 import msgspec
 
 from turntape.errors import TurntapeError
-from turntape.jsonvalue import Json, parse
+from turntape.jsonvalue import Json, dump, parse
 from turntape.model import Capture
 from turntape.redaction.fragments import edit_fragments, fragments_by_text
 from turntape.redaction.masks import Edit, apply_edits, mask_edits
@@ -17,6 +17,8 @@ from turntape.redaction.payloads import rewrite_payloads
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _SCALAR = re.compile(rf"({_STRING})(\s*:)?|-?\d[\d.eE+-]*")
 _STARTS_AS_JSON = re.compile(r'\s*[{\["]')
+# Gemini's stream, unless it is asked for SSE.
+_CHUNK_ARRAY = re.compile(r'\s*\[\s*\{\s*"candidates"')
 # The API's own numbers: a reader needs them to stay numbers.
 _COUNTER = re.compile(r"(?i:token|index|^created|latency|sequence)|(_count|Count|_ms|Ms)$")
 # A pattern can match encoded bytes only by chance, and a mask would ruin them.
@@ -63,6 +65,8 @@ class Redactor:
                 return {self.value(key): self._field(str(key), it) for key, it in value.items()}
             case list() | tuple():
                 return type(value)(self._field(name, item) for item in value)
+            case _Masked():
+                return str(value)
             case str() if not (_OPAQUE.search(name) and _BASE64.fullmatch(value)):
                 return self.text(value)
             case int() | float() if self._is_masked_number(name, str(value)):
@@ -103,23 +107,34 @@ class Redactor:
         return body and rewrite_payloads(body, self._payloads)
 
     def _payloads(self, payloads: list[str]) -> list[str]:
-        return [self.text(payload) for payload in self._across_events(payloads)]
+        if len(payloads) == 1 and not _CHUNK_ARRAY.match(payloads[0]):
+            return [self.text(payloads[0])]
+        events = [_parse(payload) for payload in payloads]
+        is_array = len(events) == 1 and isinstance(events[0], list)
+        self._mask_fragments(events[0] if is_array else events)
+        return [self._payload(*each) for each in zip(payloads, events, strict=True)]
 
-    def _across_events(self, payloads: list[str]) -> list[str]:
-        """Mask each text of a stream as a whole."""
-        if len(payloads) == 1 and not payloads[0].lstrip().startswith("["):
-            return payloads
-        events = [parse(payload.encode(errors="replace")) for payload in payloads]
-        before = msgspec.json.decode(msgspec.json.encode(events))
-        for places in fragments_by_text(events):
+    def _mask_fragments(self, events: list[Json]) -> None:
+        """Mask each text of a stream as a whole. Only deltas are sure to be mere fragments."""
+        for places, are_deltas in fragments_by_text(events):
             fragments = [holder[name] for holder, name in places]
             edited = edit_fragments(fragments, self._edits("".join(fragments)))
             for (holder, name), fragment in zip(places, edited, strict=True):
-                holder[name] = fragment
-        return [
-            payload if event == old else msgspec.json.encode(event).decode()
-            for payload, event, old in zip(payloads, events, before, strict=True)
-        ]
+                holder[name] = _Masked(fragment) if are_deltas else fragment
+
+    def _payload(self, payload: str, event: Json) -> str:
+        if event is None:
+            return self.text(payload)
+        masked = self.value(event)
+        return payload if masked == _parse(payload) else dump(masked)
+
+
+class _Masked(str):
+    """A fragment that is done. Alone, it could match a pattern that its whole text does not."""
+
+
+def _parse(payload: str) -> Json:
+    return parse(payload.encode(errors="surrogateescape"))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

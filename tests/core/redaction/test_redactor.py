@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from turntape import dialects
 from turntape.errors import TurntapeError
 from turntape.exchange import read_reply
+from turntape.jsonvalue import dump
 from turntape.model import Capture, Message, Origin, Reply, Request, Text, ToolCall
 from turntape.redaction import KEY_PATTERNS, Redactor, find_keys
 
@@ -149,6 +150,32 @@ def test_a_value_is_masked_wherever_a_stream_splits_it(cuts):
         redactor.value(json.loads(arguments))
     ] * 2
     assert redactor.capture(masked) == masked
+
+
+def test_a_fragment_that_matches_only_by_itself_is_left_alone():
+    events = [{"choices": [{"delta": {"content": each}}]} for each in ("123456", "78")]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+    assert redactor.capture(capture(response_body=stream)).response_body == stream
+
+
+def test_a_value_is_masked_across_an_array_of_chunks():
+    chunks = [{"candidates": [{"content": {"parts": [{"text": each}]}}]} for each in ("a@", "b.co")]
+    url = "https://host.test/v1beta/models/m:streamGenerateContent"
+
+    masked = redactor.capture(capture(url, response_body=json.dumps(chunks).encode()))
+
+    assert read_reply(masked).text == redactor.text("a@b.co")
+
+
+@pytest.mark.parametrize("form", ["{}", "data: {}\n\ndata: [DONE]\n\n"])
+def test_texts_that_only_stand_side_by_side_are_not_joined(form):
+    def body(address):
+        return form.format(dump([{"text": address}, {"text": "Next"}])).encode()
+
+    masked = redactor.capture(capture(response_body=body(ADDRESS)))
+
+    assert masked.response_body == body(redactor.text(ADDRESS))
 
 
 @pytest.mark.parametrize("api", [dialect.NAME for dialect in dialects.DIALECTS])

@@ -100,10 +100,18 @@ def test_a_credential_field_of_a_request_is_removed(fields):
     assert json.loads(scrubbed.request_body)["messages"] == messages
 
 
-def test_a_request_that_was_cut_short_still_loses_its_credentials():
-    assert not holds(
-        scrub(capture(b'{"mcp_servers": [{"authorization_token": "hush", "na')), "hush"
-    )
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"mcp_servers": [{"authorization_token": "hush", "na',
+        b'\xef\xbb\xbf{"api_key": "hush"}',
+        b'{"tools": [{"name": "\\ud83d \xff", "authorization": "hush"}]}',
+        b'{"tools": %b{"authorization": "hush"}%b}' % (b"[" * 1200, b"]" * 1200),
+    ],
+    ids=["cut", "marked", "misencoded", "deep"],
+)
+def test_a_damaged_request_still_loses_its_credentials(body):
+    assert not holds(scrub(capture(body)), "hush")
 
 
 def test_what_was_said_and_what_a_schema_describes_keep_their_bytes():
@@ -115,7 +123,7 @@ def test_what_was_said_and_what_a_schema_describes_keep_their_bytes():
             "tools": [{"name": "login", "input_schema": schema}],
             "messages": [{"role": "assistant", "content": [call]}],
         },
-        {"content": [call], "usage": {"input_tokens": 3}},
+        {"content": [call], "completions": [{"tokens": [{"token": "Hi", "logprob": -0.1}]}]},
         status=200,
     )
 
