@@ -2,6 +2,7 @@
 
 import base64
 import os
+import socket
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote, urlsplit
@@ -71,12 +72,18 @@ def _read_hop(name: str) -> Hop | None:
             f"{name.upper()} names no HTTP proxy, and turntape can go through no other kind. "
             "Set it to http://[USER:PASSWORD@]HOST:PORT, or unset it."
         )
-    if address == os.environ.get(OWN_PROXY_VARIABLE):
-        return None
+    if address == os.environ.get(OWN_PROXY_VARIABLE) and not _is_listening(spec[1]):
+        return None  # The shell still has the variables of a recording that has ended.
     if parts.username is None:
         return Hop(spec, {})
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
     return Hop(spec, {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"})
+
+
+def _is_listening(address: tuple[str, int]) -> bool:
+    with suppress(OSError), socket.create_connection(address, timeout=1):
+        return True
+    return False
 
 
 def _covers(entry: str, host: str, port: int) -> bool:

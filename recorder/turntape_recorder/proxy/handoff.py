@@ -26,6 +26,7 @@ from turntape_recorder.proxy.protocol import (
 )
 
 _MOST_WAITING_BYTES = 256 * MIB
+_SILENT_WAIT_S = 10
 
 
 class Handoff:
@@ -69,6 +70,10 @@ class Handoff:
     def close(self) -> Tally:
         """Wait until everything is written."""
         self._waiting.put(None)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SILENT_WAIT_S)
+        if self._process.returncode is None:
+            self._tell("Still writing the last calls. Another process may have locked the store.")
         for thread in self._threads:
             thread.join()
         tally = self._tally

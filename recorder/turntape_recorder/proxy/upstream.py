@@ -2,6 +2,7 @@
 
 import os
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 from mitmproxy.http import HTTPFlow
 from mitmproxy.net import server_spec
@@ -44,8 +45,12 @@ class Upstream:
             name, path = _SDK_VARIABLES[self._host]
             variables[name] = proxy_url + path
         for name, value in os.environ.items():
-            if f"{value}/".startswith(f"{self.origin}{self._path}/"):
+            if f"{value}/".startswith(f"{self.origin}{self._path}/") and "?" not in value:
                 variables[name] = proxy_url + value.removeprefix(self.origin)
+        known = getproxies_environment()
+        if known.keys() & {"http", "all"}:  # A company's proxy cannot reach this one.
+            direct = ",".join(filter(None, [known.get("no"), urlsplit(proxy_url).hostname]))
+            variables |= {"NO_PROXY": direct, "no_proxy": direct}
         return variables
 
     def requestheaders(self, flow: HTTPFlow) -> None:

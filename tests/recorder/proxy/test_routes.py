@@ -17,7 +17,7 @@ import pytest
 from tests.support.cli import turntape
 from tests.support.model_server import ModelServer
 from tests.support.recording import chat, recorded
-from tests.support.server import Server, ca_file, json_response
+from tests.support.server import Server, ca_file, closed_port, json_response
 from turntape.home import home
 
 PATH = "/v1/chat/completions"
@@ -176,3 +176,11 @@ def test_calls_go_out_through_the_company_proxy_and_trust_its_ca(tmp_path, monke
     assert "proxy-authorization" not in secure.received[0].headers
     questions = [trip.request.messages[0].text for trip in proxy.trips()]
     assert questions == [plain.url, secure.url, exempt.url]
+
+
+def test_the_variables_of_an_ended_recording_name_no_company_proxy(tmp_path, monkeypatch):
+    ended = f"http://127.0.0.1:{closed_port()}"
+    for name in ("http_proxy", "TURNTAPE_PROXY"):
+        monkeypatch.setenv(name, ended)
+    with ModelServer() as model, recorded(tmp_path):
+        assert httpx.post(model.url + PATH, json=chat()).status_code == 200
