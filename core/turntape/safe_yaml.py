@@ -31,15 +31,16 @@ class YamlError(TurntapeError):
         self.problem = problem
 
 
-def load(data: bytes | str, name: str, *, any_tag: bool = False) -> Any:
+def load(data: bytes | str, name: str, *, lenient: bool = False) -> Any:
     """The one document in `data`. Dates stay text, and `!!binary` gives bytes.
 
-    A tag such as `!!python/object` is refused. With `any_tag`, what it wraps is read as data.
+    A tag such as `!!python/object` is refused, and so is a key that stands twice. If `lenient`,
+    what the tag wraps is read as data, and the later key wins.
     """
     if len(data) > bounds.MAX_YAML_BYTES:
         limit = bounds.in_mib(bounds.MAX_YAML_BYTES)
         raise YamlError(Problem(name, None, f"is over the limit of {limit} for YAML. Split it."))
-    builder = _Builder(any_tag)
+    builder = _Builder(lenient)
     line = 0
     try:
         for event in yaml.parse(data, yaml.CSafeLoader):
@@ -67,9 +68,9 @@ class _Node:
 
 
 class _Builder:
-    def __init__(self, any_tag: bool) -> None:
+    def __init__(self, lenient: bool) -> None:
         self.documents: list[Any] = []
-        self._any_tag = any_tag
+        self._lenient = lenient
         self._open: list[tuple[yaml.CollectionStartEvent, _Node]] = []
         self._anchors: dict[str | None, _Node] = {}
         self._aliased_bytes = 0
@@ -84,7 +85,10 @@ class _Builder:
             self._open.append((event, _Node([], depth=1)))
         elif isinstance(event, yaml.CollectionEndEvent):
             start, node = self._open.pop()
-            node.value = _collection(start, node.value)
+            if isinstance(start, yaml.MappingStartEvent):
+                node.value = _mapping(node.value, self._lenient)
+            if "python/object" in (start.tag or ""):
+                node.value = _wrapped(node.value)
             self._add(node, start.anchor)
         elif isinstance(event, yaml.AliasEvent):
             self._add(self._aliased(event.anchor), None)
@@ -120,7 +124,7 @@ class _Builder:
         if tag is None or tag == "!":
             return None
         short = tag.removeprefix(_STANDARD)
-        if short not in _DATA_TAGS and not self._any_tag:
+        if short not in _DATA_TAGS and not self._lenient:
             raise ValueError(f"the tag {one_line(short, 80)} is not plain data. Remove it.")
         return short
 
@@ -143,21 +147,21 @@ def _scalar(event: yaml.ScalarEvent, tag: str | None) -> Any:
     return text
 
 
-def _collection(start: yaml.CollectionStartEvent, items: list[Any]) -> Any:
-    if isinstance(start, yaml.MappingStartEvent):
-        return _mapping(items)
-    if len(items) == 1 and "python/object" in (start.tag or ""):
-        return items[0]  # a subclass of str, as aiohttp's header names are
-    return items
+def _wrapped(fields: Any) -> Any:
+    """The text or bytes in a pickled object, such as aiohttp's header names or a BytesIO."""
+    match fields:
+        case [first, *_] | {"args": [first, *_]} | {"state": [first, *_]}:
+            return first
+    return fields
 
 
-def _mapping(items: list[Any]) -> dict[Any, Any]:
+def _mapping(items: list[Any], lenient: bool) -> dict[Any, Any]:
     merged: dict[Any, Any] = {}
     own: dict[Any, Any] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if isinstance(key, list | dict):
             raise ValueError("a key above is a list or a mapping. Put it in quotes.")
-        if key in own:
+        if key in own and not lenient:
             raise ValueError(f"the key {one_line(str(key), 80)!r} stands twice above. Keep one.")
         bases = value if isinstance(value, list) else [value]
         if key == "<<" and bases and all(isinstance(base, dict) for base in bases):

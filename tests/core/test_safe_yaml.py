@@ -50,7 +50,7 @@ def test_a_python_tag_is_refused_or_read_as_text_but_never_run(tmp_path):
 
     with pytest.raises(TurntapeError, match=r"a\.yaml, line 1: the tag"):
         safe_yaml.load(text, "a.yaml")
-    assert safe_yaml.load(text, "a.yaml", any_tag=True) == {"a": f"{tmp_path}/made"}
+    assert safe_yaml.load(text, "a.yaml", lenient=True) == {"a": f"{tmp_path}/made"}
     assert not (tmp_path / "made").exists()
 
 

@@ -134,4 +134,4 @@ def recordings():
 
 def _interactions(path):
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return cassette.interactions(safe_yaml.load(data, path.name, any_tag=True))
+    return cassette.interactions(safe_yaml.load(data, path.name, lenient=True))

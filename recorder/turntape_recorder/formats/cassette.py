@@ -1,5 +1,6 @@
-"""Interactions of a VCR.py cassette, in each of the shapes that serializers have given them."""
+"""Interactions of a cassette, as VCR.py and the recorders that follow it lay them out."""
 
+import base64
 import itertools
 
 import msgspec
@@ -13,20 +14,22 @@ from turntape_recorder.formats.json_objects import Fields
 def interactions(document: Json) -> list[Json]:
     document = as_object(document)
     pairs = itertools.zip_longest(*(as_list(document.get(k)) for k in ("requests", "responses")))
-    return as_list(document.get("interactions")) or [
+    return as_list(document.get("interactions") or document.get("http_interactions")) or [
         {"request": request, "response": response} for request, response in pairs
     ]
 
 
 def is_interaction(fields: Fields) -> bool:
-    return "uri" in as_object(fields.get("request"))
+    """A HAR entry has a `url` too, but no `body`."""
+    request = as_object(fields.get("request"))
+    return "uri" in request or request.keys() >= {"url", "body"}
 
 
 def read_interaction(interaction: Json, origin: Origin) -> Capture:
-    """Raises ValueError if it has no request."""
-    request = as_object(as_object(interaction).get("request"))
-    response = as_object(as_object(interaction).get("response"))
-    if (url := as_text(request.get("uri"))) is None:
+    """Raises ValueError if it has no request, or a body that cannot be decoded."""
+    fields = as_object(interaction)
+    request, response = as_object(fields.get("request")), as_object(fields.get("response"))
+    if (url := as_text(request.get("uri") or request.get("url"))) is None:
         raise ValueError("it has no request with a `uri`")
     request_headers = headers_of(as_object(request.get("headers")).items())
     response_headers = headers_of(as_object(response.get("headers")).items())
@@ -47,7 +50,7 @@ def read_interaction(interaction: Json, origin: Origin) -> Capture:
 
 
 def _status(response: JsonObject) -> int | None:
-    status = response.get("status", response.get("status_code"))
+    status = response.get("code") or response.get("status_code") or response.get("status")
     code = status.get("code") if isinstance(status, dict) else status
     return as_count(int(code) if isinstance(code, str) else code)
 
@@ -55,9 +58,23 @@ def _status(response: JsonObject) -> int | None:
 def _body(message: JsonObject) -> bytes | None:
     if "parsed_body" in message:
         return msgspec.json.encode(message["parsed_body"])
-    body = message.get("body", message.get("content"))
-    if isinstance(body, dict) and "string" in body:
-        body = body["string"]
-    if body is None or isinstance(body, bytes):
-        return body
-    return body.encode() if isinstance(body, str) else msgspec.json.encode(body)
+    return _decoded(message.get("body", message.get("content")))
+
+
+def _decoded(body: Json) -> bytes | None:
+    match body:
+        case None | {"type": "none"}:
+            return None
+        case bytes():
+            return body
+        case str() if body.startswith("base64:"):  # Datadog's test agent
+            return base64.b64decode(body.removeprefix("base64:"))
+        case str():
+            return body.encode()
+        case {"base64_string": str(text)}:  # Ruby's VCR
+            return base64.b64decode(text)
+        case {"type": "binary", "content": str(digits)}:  # cassetter
+            return bytes.fromhex(digits)
+        case {"string": inner} | {"type": "json" | "text", "content": inner}:
+            return _decoded(inner)
+    return msgspec.json.encode(body)

@@ -21,6 +21,7 @@ class _Content(msgspec.Struct, rename="camel"):
     encoding: str | None = None
     mime_type: str | None = None
     params: list[_Pair] | None = None
+    is_hex: bool = msgspec.field(default=False, name="_isBinary")
 
 
 class _Request(msgspec.Struct, rename="camel"):
@@ -41,12 +42,17 @@ class _Timings(msgspec.Struct):
     receive: float | None = None
 
 
+class _Event(msgspec.Struct):
+    data: str = ""
+
+
 class _Entry(msgspec.Struct, rename="camel"):
     request: _Request
     response: _Response | None = None
     started_date_time: Json = None
     time: float | None = None
     timings: _Timings | None = None
+    events: list[_Event] | None = msgspec.field(default=None, name="_eventSourceMessages")
 
 
 _decoder = msgspec.json.Decoder(_Entry, strict=False)
@@ -63,6 +69,10 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
     request, response = entry.request, entry.response or _Response()
     request_headers, request_body = _message(request.headers, request.post_data)
     response_headers, response_body = _message(response.headers, response.content)
+    if entry.events and not response_body:  # Chrome keeps a stream's events apart.
+        response_body = (
+            "".join(f"data: {e.data}\n\n" for e in entry.events if e.data).encode() or None
+        )
     status = response.status if response.status and 0 < response.status < 1000 else None
     duration = entry.time if entry.time and 0 < entry.time < 1e12 else None
     receive = entry.timings and entry.timings.receive
@@ -98,8 +108,12 @@ def _message(
         headers.setdefault("content-type", content.mime_type)
     if content.params and not content.text:
         return headers, urlencode([(pair.name, pair.value) for pair in content.params]).encode()
-    if content.text is None:
-        return headers, None
-    if (content.encoding or "").lower() == "base64":
-        return headers, base64.b64decode(content.text)
-    return headers, content.text.encode()
+    return headers, None if content.text is None else _decoded(content, content.text)
+
+
+def _decoded(content: _Content, text: str) -> bytes:
+    if not content.is_hex and (content.encoding or "").lower() != "base64":
+        return text.encode()
+    # Polly.js lists the chunks of a compressed body, each encoded on its own.
+    chunks = msgspec.json.decode(text, type=list[str]) if text.startswith("[") else [text]
+    return b"".join(map(bytes.fromhex if content.is_hex else base64.b64decode, chunks))

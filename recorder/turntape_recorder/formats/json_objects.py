@@ -11,7 +11,10 @@ from turntape_recorder.formats.cursor import Cursor
 type Fields = dict[str, Json]  # Within a value that is an object or a list, all is msgspec.Raw.
 
 # The lists in which a HAR file, a cassette or a CloudWatch export has its entries.
-LIST_KEYS = ("entries", "interactions", "events", "logEvents", "results", "records", "Records")
+LIST_KEYS = (
+    *("entries", "interactions", "http_interactions"),
+    *("events", "logEvents", "results", "records", "Records"),
+)
 
 _decoder = msgspec.json.Decoder(
     dict[str, dict[str, msgspec.Raw] | list[msgspec.Raw] | str | int | float | bool | None]

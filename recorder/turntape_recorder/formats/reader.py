@@ -21,7 +21,7 @@ from turntape_recorder.locations import Blob, UnreadableError
 from turntape_recorder.threads import overlapped
 
 _HEAD_BYTES = 2**16
-_CASSETTE = re.compile(rb"\n[\"']?(?:interactions|requests)[\"']?:(?:\s|#.*\n)*-")
+_CASSETTE = re.compile(rb"\n[\"']?(?:(?:http_)?interactions|requests)[\"']?:(?:\s|#.*\n)*-")
 _TAPE = re.compile(rb"\n[\"']?turntape[\"']?: *[\"']?\d+[\"']?\s")
 _JSON_TAPE = re.compile(rb'\s*\{\s*"turntape"\s*:\s*\d')
 _FENCE = re.compile(rb"^```.*", re.MULTILINE)
@@ -125,7 +125,7 @@ class BlobReader:
         name = self.blob.name
         try:
             text = _unfenced(whole(content, bounds.MAX_YAML_BYTES))
-            document = safe_yaml.load(text, name, any_tag=not is_tape)
+            document = safe_yaml.load(text, name, lenient=not is_tape)
             yield from _tape(document, name) if is_tape else self._cassette(document)
         except safe_yaml.YamlError as error:
             self.ledger.report(error.problem.place, error.problem.message)

@@ -59,10 +59,10 @@ class TextReader:
         fields, ledger = found.fields, self._ledger
         if bedrock_log.is_record(fields):
             yield self._log_record(found)
-        elif har.is_entry(fields):
-            yield har.read_entry(found.raw, ledger.next_origin())
         elif cassette.is_interaction(fields):
             yield cassette.read_interaction(msgspec.json.decode(found.raw), ledger.next_origin())
+        elif har.is_entry(fields):
+            yield har.read_entry(found.raw, ledger.next_origin())
         elif (message := exports.message_of(fields)) is not None:
             yield from self.read_message(found.line, message)
         elif (entries := exports.listed_entries(fields)) is not None:

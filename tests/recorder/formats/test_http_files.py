@@ -1,6 +1,7 @@
 import base64
 import gzip
 import io
+import itertools
 import json
 import zlib
 from datetime import UTC, datetime
@@ -70,6 +71,30 @@ def test_a_body_is_decompressed_whatever_its_header_claims(claimed, packed):
     assert capture.response_body == REPLY
 
 
+@pytest.mark.parametrize(
+    ("mark", "encode"),
+    [
+        ({"encoding": "base64"}, lambda chunk: base64.b64encode(chunk).decode()),
+        ({"_isBinary": True}, bytes.hex),
+    ],
+)
+def test_a_body_that_polly_saved_in_chunks_is_joined(mark, encode):
+    packed = gzip.compress(REPLY)
+    text = json.dumps([encode(packed[:10]), encode(packed[10:])])
+
+    [capture], _ = read(har(entry(content={"text": text, **mark})))
+
+    assert capture.response_body == REPLY
+
+
+def test_the_events_that_chrome_saved_stand_in_for_a_streams_body():
+    events = [{"eventName": "message", "data": data} for data in ("{}", "[DONE]")]
+
+    [capture], _ = read(har(entry(content={}) | {"_eventSourceMessages": events}))
+
+    assert (capture.response_body, capture.missing) == (b"data: {}\n\ndata: [DONE]\n\n", None)
+
+
 def test_a_har_entry_without_a_response_or_its_content_says_so():
     failed, bare = read(har(entry(status=0, _error="net::ERR_ABORTED"), entry(content={})))[0]
 
@@ -94,6 +119,10 @@ def test_a_cut_off_har_file_keeps_its_whole_entries():
 SENT = {"method": "POST", "uri": f"{URL}#stream", "headers": {}, "body": REQUEST.decode()}
 HEADERS = {"Date": ["Mon, 02 Mar 2026 09:00:00 GMT"], "Content-Type": ["**REDACTED**"]}
 RECEIVED = {"status": {"code": 200}, "headers": HEADERS, "body": {"string": REPLY.decode()}}
+REPLY_64 = base64.b64encode(REPLY).decode()
+TYPED = {"status": 200, "headers": HEADERS, "body": REPLY.decode()}
+BY_URL = {"method": "POST", "url": URL, "body": REQUEST.decode()}
+RUBY = {"request": SENT, "response": RECEIVED | {"body": {"base64_string": REPLY_64}}}
 
 
 def cassette(**changes):
@@ -112,8 +141,21 @@ def cassette(**changes):
         yaml.dump(cassette(response=RECEIVED | {"parsed_body": json.loads(REPLY)})),
         yaml.dump(cassette(response={"status_code": 200, "headers": HEADERS, "content": REPLY})),
         yaml.dump(cassette()).replace("Date:", "? !!python/object/new:a.istr [Date]\n      :"),
+        yaml.dump(cassette()).replace("Date:", "? !!python/object/new:a {args: [Date]}\n      :"),
+        yaml.dump(cassette()).replace("    method: POST", "    method: GET\n    method: POST"),
+        yaml.dump(cassette(request=SENT | {"body": io.BytesIO(REQUEST)})),
+        yaml.dump(cassette(request=SENT | {"body": bytearray(REQUEST)})),
+        yaml.dump(cassette(response=TYPED | {"body": {"type": "binary", "content": REPLY.hex()}})),
+        yaml.dump(cassette(response=TYPED | {"body": {"type": "text", "content": REPLY.decode()}})),
+        yaml.dump(
+            cassette(response=TYPED | {"body": {"type": "json", "content": json.loads(REPLY)}})
+        ),
+        yaml.dump({"http_interactions": [RUBY]}),
+        json.dumps({"http_interactions": [RUBY]}),
+        yaml.dump(cassette(request=BY_URL, response=TYPED | {"status": "200 OK", "code": 200})),
+        json.dumps({"request": BY_URL, "response": TYPED | {"body": f"base64:{REPLY_64}"}}),
     ],
-    ids=range(9),
+    ids=itertools.count(),
 )
 def test_every_shape_of_cassette_gives_the_same_capture(text):
     [capture], problems = read(text)
