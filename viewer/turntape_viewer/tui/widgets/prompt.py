@@ -58,7 +58,7 @@ class Prompt(Horizontal):
         self._entered(event.value)
 
     def on_input_blurred(self) -> None:
-        self.display = self._input.has_focus
+        self.display = self.screen.focused is self._input
 
     def action_give_up(self) -> None:
         self.screen.set_focus(self._asker)
