@@ -1,7 +1,6 @@
 """Two conversations, side by side."""
 
 from turntape.analysis.diff import diff_conversations
-
 from turntape.model import Conversation
 from turntape_viewer.text.diff import render_diff
 from turntape_viewer.tui.screens.base import SideScreen
