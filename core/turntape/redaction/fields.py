@@ -1,7 +1,4 @@
-"""Credentials that are told by their name: URL parameters, form fields and JSON fields.
-
-Each function gives its input back without them, and adds what it removed to `found`.
-"""
+"""Remove the URL parameters, form fields and JSON fields that hold a credential."""
 
 import re
 from codecs import BOM_UTF8
@@ -9,76 +6,133 @@ from urllib.parse import unquote, unquote_plus
 
 import msgspec
 
-from turntape.jsonvalue import Json
+from turntape.jsonvalue import Json, JsonObject
 from turntape.redaction.keys import find_keys
+from turntape.redaction.names import (
+    could_be_credential,
+    is_credential_field,
+    is_credential_parameter,
+)
 
 REMOVED = "[removed]"
 
-_ENDINGS = (
-    "(?:api|access|account|app|auth|embedding|private|secret|subscription)[_-]?key(?:[_-]?string)?"
-    "|(?:access|api|auth|authorization|bearer|id|oauth|refresh|security|session)[_-]?token"
-    "|authorization|assertion|connection[_-]?string|cookie|credentials?|password|passwd|secret"
-)
-_NAMES = rf"[\w-]{{0,40}}(?:{_ENDINGS})|token|jwt"
-_FIELD = re.compile(_NAMES, re.IGNORECASE)
-_PARAMETER = re.compile(rf"{_NAMES}|key|appid|auth|pwd|sig|(?:x-\w+-)?signature", re.IGNORECASE)
-# Fields in which every value is a credential, whatever its name.
-_CONTAINER = re.compile(r"(?:\w*_)?headers|auth(?:entication|_?config)?", re.IGNORECASE)
-_PAIR = re.compile(rf'("(?:{_NAMES})"\s*:\s*")((?:[^"\\]++|\\.)++)', re.IGNORECASE)
-_HINTS = (
-    b"key token auth secret passw header :// jwt assertion connection cookie credential".split()
-)
-
 # What was said stays as it was said: only `--redact` changes it. A schema only describes fields.
-_CONTENT = frozenset(
+_SAID = frozenset(
     """
     messages input contents system systemInstruction system_instruction instructions prompt
     choices output content candidates traces performedActions requiredActions error
-    arguments structuredContent properties $defs input_examples
+    chat_history documents tool_calls tool_results arguments structuredContent
+    properties $defs definitions parameter_definitions input_examples
     """.split()  # noqa: SIM905
 )
-_BESIDE_A_MODELS_TOKEN = ("logprob", "likelihood")  # Such a `token` is a piece of a word.
+# Fields in which any value may be a credential, whatever its name.
+_HEADERS = re.compile(r"(?:\w*_)?headers", re.IGNORECASE)
+_LOGIN = re.compile(r"auth(?:entication|_?config)?|cookies|credentials?", re.IGNORECASE)
+_HINTS = (
+    b"key token auth secret passw header :// jwt assertion connection cookie credential".split()
+)
+_PAIR = re.compile(r'("([\w-]{1,80})"\s*:\s*")((?:[^"\\]++|\\.)++)')
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 _FORM = re.compile(rb"[\w.%\[\]-]+=[!-~]*\s*")
-_SHORTEST_CODE = 20  # Azure Functions and OAuth put a secret in `code`; a tool puts "JP" there.
 
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 
 
-def clean_url(url: str, found: set[str]) -> str:
-    address, _, query = url.partition("#")[0].partition("?")
-    if userinfo := _USERINFO.search(address):
-        found.add(unquote(userinfo[0][:-1].rpartition(":")[2]))
-        address = address.replace(userinfo[0], "", 1)
-    query = _clean_query(query, found)
-    return f"{address}?{query}" if query else address
+class FieldCleaner:
+    """Gives each part of one exchange back without credentials, and keeps what it `found`.
 
+    A model's API and MCP keep what is said in fields of its own. To a plain HTTP tool, any
+    parameter or field can be an argument or a result.
+    """
 
-def clean_body(body: bytes, found: set[str]) -> bytes:
-    """A body with nothing to remove comes back as it is."""
-    try:
-        return _clean_json(body, found)
-    except (ValueError, RecursionError):
-        return _clean_unparsed(body, found)
+    def __init__(self, *, is_plain_http: bool) -> None:
+        self.found: set[str] = set()
+        self._is_plain_http = is_plain_http
+        self._said = frozenset() if is_plain_http else _SAID
 
+    def url(self, url: str) -> str:
+        address, _, query = url.partition("#")[0].partition("?")
+        if userinfo := _USERINFO.search(address):
+            self.found.add(unquote(userinfo[0][:-1].rpartition(":")[2]))
+            address = address.replace(userinfo[0], "", 1)
+        query = self._query(query)
+        return f"{address}?{query}" if query else address
 
-def _clean_json(body: bytes, found: set[str]) -> bytes:
-    top = _top_level.decode(body)
-    if isinstance(top, list):
-        items = [clean_body(bytes(item), found) if _is_object(item) else item for item in top]
-        is_same = all(bytes(old) == bytes(new) for old, new in zip(top, items, strict=True))
-        return body if is_same else b"[%b]" % b",".join(items)
-    changed = {}
-    for name, raw in top.items():  # The history, which is most of a request, is never parsed.
-        if name not in _CONTENT and _may_hold_credential(name.encode() + bytes(raw)):
-            value = msgspec.json.decode(raw)
-            if (cleaned := _clean_value(name, value, found)) != value:
-                changed[name] = cleaned
-    return msgspec.json.encode(top | changed) if changed else body
+    def body(self, body: bytes) -> bytes:
+        """A body with nothing to remove comes back as it is."""
+        try:
+            return self._json(body)
+        except (ValueError, RecursionError):
+            return self._unparsed(body)
 
+    def _query(self, query: str) -> str:
+        kept = []
+        for pair in query.split("&"):
+            name, _, value = map(unquote_plus, pair.partition("="))
+            is_named = is_credential_parameter(name, value, may_be_argument=self._is_plain_http)
+            if is_named or any(find_keys(value)):
+                self.found.update((value, pair.partition("=")[2]))
+            else:
+                kept.append(pair)
+        return "&".join(kept)
 
-def _is_object(raw: msgspec.Raw) -> bool:
-    return memoryview(raw)[0] == ord("{")
+    def _json(self, body: bytes) -> bytes:
+        top = _top_level.decode(body)
+        if isinstance(top, list):
+            items = [bytes(item) for item in top]
+            cleaned = [self.body(item) if item.startswith(b"{") else item for item in items]
+            return body if cleaned == items else b"[%b]" % b",".join(cleaned)
+        changed = {}
+        for name, raw in top.items():  # The history, which is most of a request, is never parsed.
+            if name not in self._said and _may_hold_credential(name.encode() + bytes(raw)):
+                value = msgspec.json.decode(raw)
+                if (safe := self._value(name, value, is_inside=False)) != value:
+                    changed[name] = safe
+        return msgspec.json.encode(top | changed) if changed else body
+
+    def _unparsed(self, body: bytes) -> bytes:
+        """A form, or JSON that is damaged. Streams and other bodies have no such fields."""
+        if _FORM.fullmatch(body):
+            return self._query(body.decode()).encode()
+        if body.removeprefix(BOM_UTF8).lstrip()[:1] not in (b"{", b"["):
+            return body
+        text = body.decode(errors="surrogateescape")
+        text = _PAIR.sub(lambda pair: pair[1] + self._text(pair[2], pair[3], False), text)
+        return text.encode(errors="surrogateescape")
+
+    def _value(self, name: str, value: Json, is_inside: bool) -> Json:
+        """`is_inside`: within a field that holds headers or a login."""
+        if name in self._said or name == "type":
+            return value
+        match value:
+            case str():
+                return self._text(name, value, is_inside)
+            case list():
+                return [self._value(name, item, is_inside) for item in value]
+            case dict() if not _only_describes(value):
+                is_inside = is_inside or self._holds_credentials(name)
+                # A bare `key` is too common a name, except beside the endpoint that it opens.
+                return {
+                    key: self._value(key, item, is_inside or (key == "key" and "endpoint" in value))
+                    for key, item in value.items()
+                }
+        return value
+
+    def _holds_credentials(self, name: str) -> bool:
+        """A tool's `headers` can be those of a table or an e-mail, so each goes by its name."""
+        return bool(
+            _LOGIN.fullmatch(name) or (not self._is_plain_http and _HEADERS.fullmatch(name))
+        )
+
+    def _text(self, name: str, text: str, is_inside: bool) -> str:
+        is_secret = is_inside and (could_be_credential(text) if self._is_plain_http else text)
+        if is_secret or is_credential_field(name, text):
+            self.found.add(text.removeprefix("Bearer "))
+            return REMOVED
+        if name.lower().endswith(("url", "endpoint", "api_base")) and text.startswith("http"):
+            address, mark, fragment = text.partition("#")
+            return self.url(address) + mark + fragment
+        return text
 
 
 def _may_hold_credential(field: bytes) -> bool:
@@ -86,55 +140,7 @@ def _may_hold_credential(field: bytes) -> bool:
     return any(hint in lowered for hint in _HINTS)
 
 
-def _clean_query(query: str, found: set[str]) -> str:
-    kept = []
-    for pair in query.split("&"):
-        name, _, value = map(unquote_plus, pair.partition("="))
-        is_code = name == "code" and len(value) >= _SHORTEST_CODE and " " not in value
-        if is_code or _PARAMETER.fullmatch(name) or any(find_keys(value)):
-            found.update((value, pair.partition("=")[2]))
-        else:
-            kept.append(pair)
-    return "&".join(kept)
-
-
-def _clean_unparsed(body: bytes, found: set[str]) -> bytes:
-    """A form, or JSON that is damaged. Streams and other bodies have no such fields."""
-    if _FORM.fullmatch(body):
-        return _clean_query(body.decode(), found).encode()
-    if body.removeprefix(BOM_UTF8).lstrip()[:1] != b"{":
-        return body
-    text = body.decode(errors="surrogateescape")
-    found.update(value for _, value in _PAIR.findall(text))
-    return _PAIR.sub(rf"\1{REMOVED}", text).encode(errors="surrogateescape")
-
-
-def _clean_value(name: str, value: Json, found: set[str], *, is_secret: bool = False) -> Json:
-    if name in _CONTENT or name == "type":
-        return value
-    if isinstance(value, str):
-        return _clean_text(name, value, found, is_secret=is_secret)
-    is_secret = is_secret or bool(_CONTAINER.fullmatch(name))
-    if isinstance(value, list):
-        return [_clean_value(name, item, found, is_secret=is_secret) for item in value]
-    if isinstance(value, dict) and value.keys().isdisjoint(_BESIDE_A_MODELS_TOKEN):
-        # A bare `key` is too common a name to remove, except beside the endpoint that it opens.
-        return {
-            key: _clean_value(
-                key, item, found, is_secret=is_secret or (key == "key" and "endpoint" in value)
-            )
-            for key, item in value.items()
-        }
-    return value
-
-
-def _clean_text(name: str, text: str, found: set[str], *, is_secret: bool) -> str:
-    if text and (is_secret or _FIELD.fullmatch(name)):
-        found.add(text.removeprefix("Bearer "))
-        return REMOVED
-    if name.lower().endswith(("url", "endpoint", "api_base")) and text.startswith("http"):
-        in_url: set[str] = set()
-        cleaned = clean_url(text, in_url)
-        found.update(in_url)
-        return cleaned if in_url else text
-    return text
+def _only_describes(value: JsonObject) -> bool:
+    """A JSON schema, or the likelihood of a `token` that is a piece of a word."""
+    is_schema = "properties" in value and value.get("type") in ("object", "OBJECT")
+    return is_schema or "logprob" in value or "likelihood" in value

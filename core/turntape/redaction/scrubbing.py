@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 import msgspec
 
+from turntape import dialects
 from turntape.model import Capture
-from turntape.redaction.fields import REMOVED, clean_body, clean_url
+from turntape.redaction.fields import REMOVED, FieldCleaner
 from turntape.redaction.headers import header_credentials, kept_headers
 from turntape.redaction.keys import find_keys
 from turntape.redaction.payloads import rewrite_payloads
+from turntape.tool_traffic import is_mcp
 
 # Local servers take stand-in keys such as "ollama", which are also ordinary words. So only a long
 # credential is looked for everywhere, and a shorter one just in an error, which may quote it.
@@ -30,12 +32,16 @@ def scrub(capture: Capture) -> Capture:
             response_body=None,
             missing="An OAuth exchange holds only credentials, so its bodies are never kept.",
         )
-    found = {*header_credentials(capture.request_headers)}
-    url = clean_url(capture.url, found)
-    request_body = capture.request_body and clean_body(capture.request_body, found)
-    response_body = capture.response_body and clean_body(capture.response_body, found)
-    found.update(header_credentials(capture.response_headers))
-    found.update(match[0] for _, match in find_keys(url))
+    is_plain_http = not (dialects.for_url(capture.method, capture.url) or is_mcp(capture))
+    cleaner = FieldCleaner(is_plain_http=is_plain_http)
+    url = cleaner.url(capture.url)
+    request_body = capture.request_body and cleaner.body(capture.request_body)
+    response_body = capture.response_body and cleaner.body(capture.response_body)
+    found = cleaner.found | {
+        *header_credentials(capture.request_headers),
+        *header_credentials(capture.response_headers),
+        *(match[0] for _, match in find_keys(url)),
+    }
 
     anywhere = in_reply = _longest_first(found, _SHORTEST_ANYWHERE)
     if (capture.status or 0) >= 400:

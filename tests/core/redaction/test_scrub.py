@@ -1,5 +1,6 @@
 import base64
 import json
+from urllib.parse import urlencode
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from turntape.model import Capture, Origin
 from turntape.redaction import scrub
 
 SECRET = "planted0secret0value0123"
+TOOL = "https://host.test/lookup"
 
 
 def capture(request=None, response=None, url="https://host.test/v1/messages", **fields):
@@ -64,10 +66,13 @@ def test_any_other_header_is_dropped(name):
     ("url", "expected"),
     [
         ("https://me:pass@host.test/a%3Ab", "https://host.test/a%3Ab"),
-        ("https://host.test/m?key=abc&alt=sse", "https://host.test/m?alt=sse"),
+        ("https://host.test/v1/messages?key=abc&alt=sse", "https://host.test/v1/messages?alt=sse"),
         ("https://host.test/m?API-Key=abc", "https://host.test/m"),
         ("https://host.test/m?apiKey=a&exaApiKey=b&accessToken=c", "https://host.test/m"),
-        ("https://host.test/m?X-Amz-Credential=a&X-Amz-Signature=b", "https://host.test/m"),
+        (
+            f"https://host.test/m?X-Amz-Credential={SECRET}&X-Amz-Signature={SECRET}",
+            "https://host.test/m",
+        ),
         (f"https://host.test/m?code={SECRET}&code=JP", "https://host.test/m?code=JP"),
         ("https://host.test/m?x=sk-a1234567890123456789012", "https://host.test/m"),
         ("https://host.test/m?page_token=2&keyword=%E6%A3%AE&to=a@b.test", None),
@@ -181,12 +186,59 @@ def test_an_oauth_exchange_with_a_tool_host_keeps_no_body(request_body):
 
 
 def test_a_login_to_a_tool_loses_its_password_and_token():
-    scrubbed = scrub(
-        capture(b"user=ada&password=hush", {"data": {"accessToken": "hush"}}, is_tool=True)
-    )
+    result = {"output": {"accessToken": "hush"}, "auth": {"value": SECRET}}
+
+    scrubbed = scrub(capture(b"user=ada&password=hush", result, TOOL))
 
     assert scrubbed.request_body == b"user=ada"
     assert not holds(scrubbed, "hush")
+    assert not holds(scrubbed)
+
+
+def tool_call(value):
+    url = f"{TOOL}?{urlencode({'key': value, 'code': value})}"
+    return capture({"token": value}, {"cookie": value, "headers": [value]}, url)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("USDC", "PROJ-1234", "chocolate chip", "森川さんの連絡先を教えて", "preferred_language"),
+        *("preferredLanguage", "reports/2026/q1.pdf", "user:42:settings", "ada@example.com"),
+    ],
+)
+def test_a_tools_ordinary_value_stays_under_a_name_like_token_or_key(value):
+    assert scrub(tool_call(value)) == tool_call(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(SECRET, "6f1c2a9e-77b0-4c55-9d10-3be2a41c90aa", "kQzXwPLmnTRbVcYd", "0123456789"),
+        *("my_dev_secret", "correct-horse-battery", "Bearer abc", "id=a1; theme=dark"),
+    ],
+)
+def test_any_other_value_under_such_a_name_is_removed(value):
+    scrubbed = scrub(tool_call(value))
+
+    assert scrubbed.url == TOOL
+    assert not holds(scrubbed, value)
+
+
+def test_a_tools_result_keeps_its_mail_headers_and_links():
+    headers = {"Message-Id": "<CAF7x91@mail.test>", "Subject": "Your key"}
+    original = capture(None, {"headers": headers, "url": "https://docs.test/a?b=c#setup"}, TOOL)
+
+    assert scrub(original) == original
+
+
+def test_mcp_arguments_and_schemas_keep_their_bytes():
+    params = {"name": "vault", "arguments": {"token": SECRET, "password": "open sesame"}}
+    schema = {"definitions": {"Auth": {"title": "Auth"}}, "properties": {"key": {"default": "a"}}}
+    request = {"jsonrpc": "2.0", "method": "tools/call", "params": params}
+    original = capture(request, {"result": {"tools": [{"inputSchema": schema}]}}, TOOL)
+
+    assert scrub(original) == original
 
 
 names = st.sampled_from(["api_key", "headers", "url", "messages", "key", "endpoint", "x"])
@@ -194,10 +246,11 @@ values = st.recursive(
     st.sampled_from([SECRET, f"https://a:{SECRET}@b.test", "", 1, None]) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
 )
+urls = st.builds("https://host.test/{}?{}".format, st.sampled_from(["v1/messages", "a"]), st.text())
 
 
-@given(values | st.binary(), values | st.binary(), st.text(), st.sampled_from([200, 401]))
-def test_scrubbing_twice_changes_nothing_more(request, response, query, status):
-    once = scrub(capture(request, response, url=f"https://host.test/?{query}", status=status))
+@given(values | st.binary(), values | st.binary(), urls, st.sampled_from([200, 401]))
+def test_scrubbing_twice_changes_nothing_more(request, response, url, status):
+    once = scrub(capture(request, response, url, status=status))
 
     assert scrub(once) == once
