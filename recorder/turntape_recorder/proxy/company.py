@@ -14,6 +14,7 @@ from mitmproxy.net.http.url import hostport
 
 from turntape.errors import TurntapeError
 from turntape_recorder.proxy.environment import OWN_PROXY_VARIABLE
+from turntape_recorder.proxy.hosts import is_loopback
 
 
 class Hop(msgspec.Struct, frozen=True):
@@ -24,8 +25,11 @@ class Hop(msgspec.Struct, frozen=True):
 class CompanyProxy:
     """Follows HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY as they were before `record`."""
 
-    def __init__(self) -> None:
-        self._hops = {scheme: _read_hop(f"{scheme}_proxy") for scheme in ("http", "https")}
+    def __init__(self, own_port: int) -> None:
+        hops = {scheme: _read_hop(f"{scheme}_proxy") for scheme in ("http", "https")}
+        self._hops = {
+            scheme: hop for scheme, hop in hops.items() if hop and not _is_own(hop, own_port)
+        }
         self._direct = _variable("no_proxy").lower().replace(",", " ").split()
 
     def hop_to(self, scheme: str, host: str, port: int) -> Hop | None:
@@ -48,7 +52,7 @@ class CompanyProxy:
 
     def http_connect_upstream(self, flow: HTTPFlow) -> None:
         for hop in self._hops.values():
-            if hop and hop.spec[1] == flow.server_conn.address:
+            if hop.spec[1] == flow.server_conn.address:
                 flow.request.headers.update(hop.headers)
 
 
@@ -72,16 +76,21 @@ def _read_hop(name: str) -> Hop | None:
             f"{name.upper()} names no HTTP proxy, and turntape can go through no other kind. "
             "Set it to http://[USER:PASSWORD@]HOST:PORT, or unset it."
         )
-    if address == os.environ.get(OWN_PROXY_VARIABLE) and not _is_listening(spec[1]):
-        return None  # The shell still has the variables of a recording that has ended.
     if parts.username is None:
         return Hop(spec, {})
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
     return Hop(spec, {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"})
 
 
-def _is_listening(address: tuple[str, int]) -> bool:
-    with suppress(OSError), socket.create_connection(address, timeout=1):
+def _is_own(hop: Hop, own_port: int) -> bool:
+    """The shell may have the variables for this recording already, or still for one that ended."""
+    host, port = hop.spec[1]
+    was_own = os.environ.get(OWN_PROXY_VARIABLE, "").endswith(f":{port}")
+    return is_loopback(host) and (port == own_port or (was_own and not _is_listening(host, port)))
+
+
+def _is_listening(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
         return True
     return False
 

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -24,6 +25,7 @@ from turntape_recorder.proxy import trust
 LOOPBACK = "127.0.0.1"
 
 _IDLE_LIMIT_S = 24 * 3600  # A model can think for longer than mitmproxy's ten minutes.
+_OPEN_FILES = 10_240  # the most that macOS grants
 _HINTS = {
     errno.EADDRINUSE: "is in use. Stop the program that has it, or choose another with --port",
     errno.EACCES: "needs privileges. Choose one above 1023 with --port",
@@ -61,6 +63,7 @@ def running_proxy(
     thread, `running` before the block and `done` after it.
     """
     _check_address(host, port)
+    _allow_more_sockets()
     upstream_roots = upstream_roots or trust.upstream_roots()
     options = {
         "mode": [f"reverse:{reverse_to}" if reverse_to else "regular"],
@@ -71,6 +74,8 @@ def running_proxy(
         "connection_strategy": "lazy",
         "upstream_cert": False,
         "tcp_timeout": _IDLE_LIMIT_S,
+        # Clients forgive a gateway's sloppy headers. Only a server behind the proxy needs a guard.
+        "validate_inbound_headers": reverse_to is not None,
     }
     started: Future[tuple[Master, list[int]]] = Future()
     thread = threading.Thread(target=_run, args=(addons, options, started), daemon=True)
@@ -96,6 +101,15 @@ def _check_address(host: str, port: int) -> None:
         raise TurntapeError(
             f"Cannot listen on {host}: {error.strerror}. Name an address of this machine."
         ) from None
+
+
+def _allow_more_sockets() -> None:
+    """The proxy needs two for each that a client has, and the usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(_OPEN_FILES, most)), most))
 
 
 class _Lifetime:

@@ -1,7 +1,8 @@
-"""Which TLS connections are opened. One that would fail because of the proxy passes unread."""
+"""Which tunnels are opened. One that would fail because of the proxy passes unread."""
 
 import asyncio
 import functools
+import re
 import ssl
 from collections import Counter
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from turntape_recorder.proxy.notices import Tell
 type Address = tuple[str, int]
 
 _PROBE_LIMIT_S = 3
+_HTTP_1 = re.compile(rb"(?!PRI )[A-Z]+ ")  # PRI opens HTTP/2 without TLS, as in local gRPC.
 
 
 class Probe(msgspec.Struct, frozen=True):
@@ -53,9 +55,7 @@ class Interception:
             isinstance(context.client.proxy_mode, RegularMode) and not context.client.tls
         )
         address = context.server.address
-        if not (is_new_tunnel and address and starts_like_tls_record(choice.data_client())):
-            return
-        if self._skipped.has(*address) or not await self._can_open(address):
+        if is_new_tunnel and address and not await self._can_open(address, choice.data_client()):
             choice.layer = self._untouched(context, address)
 
     def tls_clienthello(self, hello: ClientHelloData) -> None:
@@ -89,9 +89,11 @@ class Interception:
             self.unread.add(address)
             self._tell(f"From now on {format_address(address)} passes unrecorded.")
 
-    async def _can_open(self, address: Address) -> bool:
-        if address in self.unread:
+    async def _can_open(self, address: Address, first_bytes: bytes) -> bool:
+        if address in self.unread or self._skipped.has(*address):
             return False
+        if not starts_like_tls_record(first_bytes):
+            return _HTTP_1.match(first_bytes) is not None
         if address not in self._probes:
             self._probes[address] = asyncio.ensure_future(asyncio.to_thread(self._probe, address))
         probe = await asyncio.shield(self._probes[address])

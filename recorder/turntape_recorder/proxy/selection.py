@@ -13,8 +13,8 @@ type Kind = Literal["model", "tool", "maybe mcp"]
 
 # What a model's server answers beside model calls.
 _MODEL_HOUSEKEEPING = re.compile(
-    r"/(models|embeddings|files|completions|responses|messages|batches|moderations|tokenize"
-    r"|audio|images|health|api/(tags|version|show|chat|generate|embed))([/?]|$)"
+    r"(/(v1\w*|openai)/(models|embeddings|files|completions|responses|messages|batches"
+    r"|moderations|audio|images)|^/(models|health|api/(tags|version|show)))([/?]|$)"
 )
 
 

@@ -62,7 +62,7 @@ def recording(settings: Settings, tell: Tell) -> Iterator[Session]:
     upstream = Upstream(settings.upstream, tell) if settings.upstream else None
     selection = Selection(settings.tool_hosts, fronts_one_server=upstream is not None)
     roots = trust.upstream_roots(settings.upstream_cas)
-    company = CompanyProxy()
+    company = CompanyProxy(settings.port)
     interception = Interception(settings.skip_hosts, roots, company, tell)
     handoff = Handoff(settings.store_path, settings.redactor, tell)
     tee = Tee(selection, settings.tags, handoff.submit, tell)

@@ -49,7 +49,7 @@ def test_upstream_before_a_tool_server_records_those_calls_alone(tmp_path):
         Server(lambda _: json_response({"detail": "date must be YYYY-MM-DD"}, 422)) as tool,
         recorded(tmp_path, upstream=tool.url, password="open-sesame") as proxy,
     ):
-        url = f"{proxy.session.url}/book_meeting"
+        url = f"{proxy.session.url}/messages/book_meeting"
         assert httpx.post(url, json={"date": "never"}).status_code == 401
         assert httpx.post(url, json={"date": "3/2"}, headers=headers).status_code == 422
 
@@ -176,6 +176,13 @@ def test_calls_go_out_through_the_company_proxy_and_trust_its_ca(tmp_path, monke
     assert "proxy-authorization" not in secure.received[0].headers
     questions = [trip.request.messages[0].text for trip in proxy.trips()]
     assert questions == [plain.url, secure.url, exempt.url]
+
+
+def test_variables_that_already_name_this_proxy_make_no_loop(tmp_path, monkeypatch):
+    port = closed_port()
+    monkeypatch.setenv("HTTP_PROXY", f"http://localhost:{port}")
+    with ModelServer() as model, recorded(tmp_path, port=port):
+        assert httpx.post(model.url + PATH, json=chat()).status_code == 200
 
 
 def test_the_variables_of_an_ended_recording_name_no_company_proxy(tmp_path, monkeypatch):

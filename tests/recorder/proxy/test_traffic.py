@@ -209,6 +209,27 @@ def test_other_traffic_is_not_held_in_either_direction(client):
             assert next(response.iter_raw()) == b"half"
 
 
+@pytest.mark.parametrize("opening", [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"SSH-2.0-x\r\n"])
+def test_a_tunnel_of_another_protocol_passes_untouched(proxy, opening):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(("127.0.0.1", httpx.URL(proxy.session.url).port)) as near,
+    ):
+        listener.settimeout(PATIENCE_S)
+        near.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % listener.getsockname()[1])
+        assert b" 200 " in near.recv(1024)
+        near.sendall(opening)
+        with listener.accept()[0] as far:
+            assert far.recv(1024) == opening
+
+
+def test_a_gateways_reply_with_both_a_length_and_chunks_passes(proxy, client):
+    with Server(lambda _: Response([REPLY], headers={"content-length": "5"})) as model:
+        assert client.post(model.url + PATH, json=chat()).content == REPLY
+
+    assert proxy.trips_to(model)[0][0].reply.text == "Hi."
+
+
 def test_other_traffic_leaves_no_trace(proxy, client):
     with ModelServer(tls=True, otherwise=lambda _: json_response("UNRELATED")) as server:
         client.get(f"{server.url}/v1/models?UNRELATED")
