@@ -28,13 +28,16 @@ class Answer(msgspec.Struct, frozen=True, array_like=True, gc=False):
     question: Mark = 0  # the user's last words before it
     earlier: Mark = 0  # the assistant message before that
     depth: int = 0  # how many messages came before it
+    as_text: Mark = 0  # the arguments of a forced call, which may be echoed as JSON text
 
     def handles(self) -> list[Mark]:
         """A reply and its echo have at least one of these in common."""
         if self.calls or self.call_id:
-            found = self.call_id, _pair(self.calls, self.prompt)
+            found = [self.call_id, _pair(self.calls, self.prompt)]
         else:
-            found = _pair(self.text, self.question), self.ending
+            found = [_pair(self.text, self.question), self.ending]
+        if self.as_text:
+            found.append(_pair(self.as_text, self.question))
         return [handle for handle in found if handle]
 
 

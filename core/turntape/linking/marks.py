@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 import msgspec
+from msgspec.structs import replace
 
 from turntape import dialects
 from turntape.display import decoded
-from turntape.jsonvalue import canonical
+from turntape.jsonvalue import as_object, canonical, dump
 from turntape.linking.keys import Answer, Echo, Keys, Mark, mark
 from turntape.model import (
     Media,
@@ -28,6 +29,9 @@ from turntape.model import (
 CONVERSATION_HEADER = "x-turntape-conversation"
 
 _PASTED_REASONING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
+# APIs refuse an empty message, so a client echoes a blank reply as "[empty string]" or the like.
+_PLACEHOLDER = re.compile(r"[\[(<](?:empty|blank|no content)[\w ]{0,12}[\])>]")
+_BLANK = 1
 _SPACING_AND_PUNCTUATION = (string.whitespace + string.punctuation).encode()
 _TYPOGRAPHY = re.compile(b"\xe2\x80.", re.DOTALL)  # curly quotes, dashes and odd spaces
 _SHORTEST_UNIQUE_ID = 9  # "call_0" comes back in every conversation
@@ -98,15 +102,28 @@ def keys_of(trip: RoundTrip, gists: Gists) -> Keys | None:
         agent=agent,
         caller=_text_mark(trip.caller),
         echoes=_echoes(history),
-        answer=_replied(request, trip.reply, history) if trip.reply and trip.reply.parts else None,
+        answer=_replied(request, trip.reply, history) if trip.reply else None,
     )
 
 
-def _replied(request: Request, reply: Reply, history: list[_Gist]) -> Answer:
+def _replied(request: Request, reply: Reply, history: list[_Gist]) -> Answer | None:
     parts, place = reply.parts, len(history)
+    if not (parts or reply.stop_reason):
+        return None
     if history and history[-1].is_answer:  # The reply completes a prefilled message.
         parts, place = request.messages[-1].parts + parts, place - 1
-    return _answer(_gist_of("assistant", parts), history, place)
+    answer = _answer(_gist_of("assistant", parts), history, place)
+    if answer.calls and request.settings.tool_choice not in (None, "auto"):
+        return replace(answer, as_text=_structured_output(reply))
+    return answer
+
+
+def _structured_output(reply: Reply) -> Mark:
+    """A client may wrap the schema that it wants in one property."""
+    value = reply.tool_calls[0].arguments if reply.tool_calls else None
+    if isinstance(value, dict) and len(value) == 1:
+        value = as_object(*value.values()) or value
+    return mark(_letters(dump(value)))
 
 
 def _echoes(history: list[_Gist]) -> tuple[Echo, ...]:
@@ -176,12 +193,13 @@ def _gist_of(role: Role, parts: Sequence[Part]) -> _Gist:
             call_id, has_results = part.call_id, True
         elif isinstance(part, Media):  # A log swaps the bytes for a new address each time.
             others += part.kind.encode()
-    letters = _letters(_without_reasoning(written)) if written else b""
+    has_words = written and not _PLACEHOLDER.fullmatch(written)
+    letters = _letters(_without_reasoning(written)) if has_words else b""
     called = mark(b"".join(sorted(calls)))
     return _Gist(
         is_answer=role == "assistant",
         whole=called or mark(letters + others),
-        text=mark(letters),
+        text=mark(letters) or _BLANK,
         ending=mark(letters[-_LONG:]) if len(letters) >= _SENTENCE else 0,
         letters=len(letters),
         calls=called,

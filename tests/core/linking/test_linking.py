@@ -7,6 +7,7 @@ from turntape.model import Origin
 from turntape.store import Store
 
 LONG_ID, OTHER_ID = "tooluse_aaaaaaaaaaaa", "tooluse_bbbbbbbbbbbb"
+IMAGE = {"image": {"format": "png", "source": {"bytes": "aW1n"}}}
 ESSAY = "The parcel left the depot on Monday and should arrive within the week. " * 5
 
 
@@ -49,6 +50,9 @@ def test_tool_steps_stay_in_their_turn_and_a_question_starts_the_next():
         (assistant("It’s here — look"), ["It's here - look"]),
         (assistant('{"a": "森"}'), ['{"a":"\\u68ee"}']),
         (assistant("One. Two."), ["One.", " Two.", {"cachePoint": {"type": "default"}}]),
+        (assistant(), ["[empty string]"]),
+        (assistant("\n"), ["(no content)"]),
+        (assistant(IMAGE), [IMAGE]),
         (assistant("Let me look.", call(LONG_ID, q=1)), [call(LONG_ID, q=1)]),
         (assistant(call(LONG_ID, q=1)), [call("made_up_by_client", q=1)]),
         (assistant(call(LONG_ID, q=1)), [call(LONG_ID, q=1, filled_in=True)]),
@@ -60,6 +64,15 @@ def test_an_inexact_echo_still_links(reply, echo):
     second = logged("b", [user("Well?"), assistant(*echo), user("Go on")], assistant("Ok"), at=1)
 
     assert parents(first, second) == {"a": None, "b": "a"}
+
+
+@pytest.mark.parametrize("arguments", [{"age": 3}, {"data": {"age": 3}}])
+def test_a_forced_call_may_be_echoed_as_json_text(arguments):
+    forced = {"toolConfig": {"toolChoice": {"tool": {"name": "find"}}}}
+    first = logged("a", [user("Age?")], assistant(call(LONG_ID, **arguments)), fields=forced)
+    second = logged("b", [user("Age?"), assistant('{"age":3}'), user("Why?")], assistant("So"))
+
+    assert parents(first, second)["b"] == "a"
 
 
 def test_a_history_without_its_tool_steps_links_to_the_final_answer():
