@@ -90,6 +90,8 @@ class Carrier:
                 yield tool if self._same_dialect else replace(tool, extra=None)
 
     def _keeps_field(self, name: str, value: Json) -> bool:
+        if name == "template":  # Another model has a chat template of its own.
+            return self._keeps_reasoning
         # A gateway or a provider would follow these to a host of the tape's choosing.
         names_a_host = name in _REMOTE_TOOLS or (isinstance(value, str) and "://" in value)
         if self._same_dialect and not names_a_host and name != "background":

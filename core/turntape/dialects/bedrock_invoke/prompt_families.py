@@ -1,6 +1,7 @@
 """Where each prompt-and-text family keeps its fields."""
 
 from turntape.dialects.bedrock_invoke.prompts import Layout, Places, family
+from turntape.dialects.bedrock_invoke.templates import template
 from turntape.model import StopReason
 
 _USUAL_WORDS: dict[str, StopReason] = {"stop": "end", "length": "max_tokens"}
@@ -15,7 +16,7 @@ _CLAUDE_TEXT = Layout(
     max_tokens="max_tokens_to_sample",
     stop="stop_sequences",
     own_fields=("max_tokens_to_sample",),
-    speakers=("Human", "Assistant"),
+    template=template("", "\n\nHuman: ", "\n\nAssistant: "),
     reply=Places(("completion",), ("stop_reason",), signs=("stop_reason",)),
     words={"stop_sequence": "end", "max_tokens": "max_tokens"},
 )
@@ -26,7 +27,7 @@ _TITAN = Layout(
     top_p="topP",
     stop="stopSequences",
     own_fields=("inputText",),
-    speakers=("User", "Bot"),
+    template=template("", "User: ", "Bot: ", "\n"),
     reply=Places(
         ("results", 0, "outputText"),
         ("results", 0, "completionReason"),
@@ -47,7 +48,10 @@ _TITAN = Layout(
         "CONTENT_FILTERED": "blocked",
     },
 )
+_HEADER = "<|start_header_id|>{}<|end_header_id|>\n\n".format
 _LLAMA = Layout(
+    template=template("<|begin_of_text|>", _HEADER("user"), _HEADER("assistant"), "<|eot_id|>")
+    | {"start-system": "<|begin_of_text|>" + _HEADER("system")},
     max_tokens="max_gen_len",
     stop=None,
     own_fields=("max_gen_len",),
@@ -61,7 +65,10 @@ _LLAMA = Layout(
     words=_USUAL_WORDS,
 )
 _MISTRAL = Layout(
-    reply=Places(("outputs", 0, "text"), ("outputs", 0, "stop_reason")), words=_USUAL_WORDS
+    template=template("<s>", "[INST] ", " [/INST] ")
+    | {"start-system": "<s>[INST] ", "system-user": "\n\n", "assistant-user": "</s>[INST] "},
+    reply=Places(("outputs", 0, "text"), ("outputs", 0, "stop_reason")),
+    words=_USUAL_WORDS,
 )
 _COMMAND = Layout(
     top_p="p",

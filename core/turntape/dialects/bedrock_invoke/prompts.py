@@ -7,12 +7,16 @@ from msgspec.structs import replace
 
 from turntape.dialects.base import Route
 from turntape.dialects.bedrock_invoke.family import Family
+from turntape.dialects.bedrock_invoke.templates import Template, read_prompt, template, write_prompt
 from turntape.dialects.shared.reading import as_number, as_stops, as_string, dig, rest
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import merged, present
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
-from turntape.model import Message, Reply, Request, Settings, StopReason, Text, Usage, text_of
+from turntape.model import Message, Reply, Request, Settings, StopReason, Text, Usage
+
+TEMPLATE = "template"  # in `extra`: the joints of a recorded prompt
+_TRANSCRIPT = template("", "User: ", "Assistant: ", "\n\n")
 
 type Path = tuple[str | int, ...]
 
@@ -38,7 +42,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
     top_p: str = "top_p"
     stop: str | None = "stop"
     own_fields: tuple[str, ...] = ()  # that no other family's request has
-    speakers: tuple[str, str] = ("User", "Assistant")
+    template: Template | None = None  # for a history that came without one; None: a transcript
     reply: Places
     chunk: Places | None = None  # None: as in a reply
     words: dict[str, StopReason]
@@ -64,15 +68,19 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
         unread = rest(
             config, self.prompt, self.max_tokens, "temperature", self.top_p, self.stop or ""
         )
+        extra = rest(body | {self.config: unread}, self.prompt) if self.config else unread
         prompt = as_text(body.get(self.prompt))
+        messages, joints = read_prompt(prompt) if prompt else ((), None)
+        has_system = bool(messages) and messages[0].role == "system"
         return Request(
-            messages=(Message("user", (Text(prompt),)),) if prompt else (),
+            system=messages[0].parts if has_system else (),
+            messages=messages[has_system:],
             settings=Settings(
                 max_tokens=as_count(config.get(self.max_tokens)),
                 temperature=as_number(config.get("temperature")),
                 top_p=as_number(config.get(self.top_p)),
                 stop=as_stops(config.get(self.stop or "")),
-                extra=rest(body | {self.config: unread}, self.prompt) if self.config else unread,
+                extra=rest({**(extra or {}), TEMPLATE: joints}),
             ),
         )
 
@@ -87,9 +95,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
                 texts.append(as_string(dig(chunk, *places.text)))
                 word = as_text(dig(chunk, *places.stop)) or word
                 input_tokens = _count(chunk, places.input_tokens, input_tokens)
-                output_tokens = _count(
-                    chunk, places.output_tokens, output_tokens
-                )  # a running total
+                output_tokens = _count(chunk, places.output_tokens, output_tokens)
         stop_reason, extra = self.stop_reasons.read(word, ())
         return Reply(
             parts=(Text("".join(texts)),) if any(texts) else (),
@@ -111,17 +117,15 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
             **({self.stop: settings.stop} if self.stop else {}),
         )
         body = present(**{self.config: config}) if self.config else config
-        return merged({self.prompt: self._write_prompt(request), **body}, settings.extra)
+        extra = rest(settings.extra or {}, TEMPLATE)
+        return merged({self.prompt: self._write_prompt(request), **body}, extra)
 
     def _write_prompt(self, request: Request) -> str:
-        if len(request.messages) == 1 and not request.system:
+        recorded = as_object(dig(request.settings.extra, TEMPLATE))
+        if len(request.messages) == 1 and not (request.system or recorded):
             return request.messages[0].text
-        user, assistant = self.speakers
-        lines = [
-            f"{assistant if message.role == 'assistant' else user}: {message.text}"
-            for message in request.messages
-        ]
-        return "\n\n".join([text_of(request.system), *lines, f"{assistant}:"])
+        system = (Message("system", request.system),) if request.system else ()
+        return write_prompt(system + request.messages, (self.template or _TRANSCRIPT) | recorded)
 
     def write_body(self, request: Request, reply: Reply) -> JsonObject:
         return self._write(self.reply, reply)
@@ -139,6 +143,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _count(chunk: Json, path: Path | None, earlier: int | None) -> int | None:
+    """A stream's counts are running totals."""
     count = as_count(dig(chunk, *path)) if path else None
     return earlier if count is None else count
 

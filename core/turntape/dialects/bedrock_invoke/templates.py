@@ -1,0 +1,110 @@
+"""Chat templates, in which a model that takes one prompt is given a whole history.
+
+A template is its joints: the text between two messages, under their roles, as in "user-assistant".
+Those of a recorded prompt are kept, so that it is written again as it came.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from turntape.dialects.shared.reading import as_string
+from turntape.jsonvalue import JsonObject
+from turntape.model import Message, Role, Text
+
+type Template = dict[str, str]
+
+_HEADER_ROLES: dict[str, Role] = {
+    "system": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "ipython": "user",
+}
+_HEADERS = (
+    "<|start_header_id|>{}<|end_header_id|>",
+    "<|header_start|>{}<|header_end|>",
+    "<|im_start|>{}",
+)
+_TOKENS: dict[str, Role] = {
+    **{form.format(name): role for form in _HEADERS for name, role in _HEADER_ROLES.items()},
+    "<<SYS>>": "system",
+    "<</SYS>>": "user",
+    "[INST]": "user",
+    "[/INST]": "assistant",
+    "<\uff5cUser\uff5c>": "user",
+    "<\uff5cAssistant\uff5c>": "assistant",
+}
+_SPEAKERS: dict[str, Role] = {
+    "System:": "system",
+    "Human:": "user",
+    "User:": "user",
+    "Assistant:": "assistant",
+    "Bot:": "assistant",
+    "AI:": "assistant",
+}
+_ROLES = _TOKENS | _SPEAKERS
+_BOUNDARY = r"</?s>|<\|(?:begin_of_text|eot_id|eom_id|eot|im_end)\|>|<\uff5c\w+▁of▁sentence\uff5c>"
+_MARK = re.compile("|".join(map(re.escape, _ROLES)))
+_TOKEN_JOINT = re.compile(rf"(?:(?:{'|'.join(map(re.escape, _TOKENS))}|{_BOUNDARY})\s*)+")
+_SPEAKER_JOINT = re.compile(rf"^ ?(?:{'|'.join(_SPEAKERS)})(?:\s*\Z| *)", re.MULTILINE)
+
+
+def template(start: str, user: str, assistant: str, end_of_message: str = "") -> Template:
+    """One that has the system prompt first, with no mark of its own."""
+    return {
+        "start-system": start,
+        "start-user": start + user,
+        "system-user": end_of_message + user,
+        "assistant-user": end_of_message + user,
+        "user-assistant": end_of_message + assistant,
+        "end": (end_of_message + assistant).rstrip(" "),
+    }
+
+
+def read_prompt(prompt: str) -> tuple[tuple[Message, ...], Template | None]:
+    """The messages in a prompt, and its template. Without one, it is a single message."""
+    joints = list(_joints(_TOKEN_JOINT, prompt)) or _speaker_joints(prompt)
+    found: Template = {}
+    messages: list[Message] = []
+    if joints and joints[0][0] > 0:
+        joints.insert(0, (0, 0, "user" if joints[0][2] == "assistant" else "system"))
+    before = "start"
+    for (start, end, role), (stop, *_) in pairwise([*joints, (len(prompt), 0, "user")]):
+        text = prompt[end:stop]
+        is_last = not text and role == "assistant" and end == len(prompt)
+        found["end" if is_last else f"{before}-{role}"] = prompt[start:end]
+        if text:
+            before = role
+            messages.append(Message(role, (Text(text),)))
+    if any(message.role == "user" for message in messages):
+        return tuple(messages), found
+    return (Message("user", (Text(prompt),)),), None
+
+
+def _joints(pattern: re.Pattern[str], prompt: str) -> Iterator[tuple[int, int, Role]]:
+    """Where each starts and ends, with the spacing before it, and whose message follows."""
+    end = 0
+    for joint in pattern.finditer(prompt):
+        if marks := _MARK.findall(joint[0]):
+            start = end + len(prompt[end : joint.start()].rstrip())
+            end = joint.end()
+            yield start, end, _ROLES[marks[-1]]
+
+
+def _speaker_joints(prompt: str) -> list[tuple[int, int, Role]]:
+    """Plain words may be a quoted transcript. A chat ends by giving the model the word."""
+    joints = list(_joints(_SPEAKER_JOINT, prompt))
+    if not joints or joints[-1][2] != "assistant":
+        return []
+    is_prefilled = joints[-1][1] < len(prompt)
+    return [] if is_prefilled and "\n\nHuman:" not in prompt else joints
+
+
+def write_prompt(messages: tuple[Message, ...], joints: JsonObject) -> str:
+    if not messages or messages[-1].role != "assistant":
+        messages += (Message("assistant", ()),)
+    roles = pairwise(["start", *(message.role for message in messages)])
+    return "".join(
+        as_string(joints.get(f"{before}-{role}" if message.parts else "end", "\n\n")) + message.text
+        for (before, role), message in zip(roles, messages, strict=True)
+    )
