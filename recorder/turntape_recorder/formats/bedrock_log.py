@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from turntape import dialects
 from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, parse
 from turntape.model import Capture, LogFacts, Origin, Usage
 from turntape_recorder.formats.http import moment_of
@@ -20,6 +21,7 @@ _PATHS = {
     "chatcompletions": "/openai/v1/chat/completions",
     "responses": "/openai/v1/responses",
 }
+_NATIVE_OPERATIONS = {"Converse": "InvokeModel", "ConverseStream": "InvokeModelWithResponseStream"}
 _MARKS = ("requestId", "operation")
 _NOT_LOGGED = (
     "Bedrock did not log the body. Turn on delivery of this kind of data and, for bodies over "
@@ -58,7 +60,7 @@ def read_record(fields: Fields, origin: Origin) -> Record:
     capture = Capture(
         kind="log",
         origin=origin,
-        url=_url(facts.region, facts.model, facts.operation),
+        url=_url(facts.region, facts.model, _operation(facts.operation, response_body)),
         request_body=request_body,
         response_body=response_body,
         started=started,
@@ -117,6 +119,15 @@ def _take(fields: JsonObject, name: str) -> str | None:
 def _take_count(fields: JsonObject, name: str) -> int | None:
     value = fields.pop(name, None)
     return as_count(parse(value) if isinstance(value, str) else value)
+
+
+def _operation(logged: str | None, reply: bytes | None) -> str | None:
+    """The body's shape outranks the name: a model's own format is read as InvokeModel's."""
+    if reply and logged in _NATIVE_OPERATIONS and b'"stopReason"' not in reply:
+        side, url = dialects.url_for_body(parse(reply)) or (None, "")
+        if side == "reply" and not url.endswith("/converse"):
+            return _NATIVE_OPERATIONS[logged]
+    return logged
 
 
 @functools.lru_cache

@@ -312,3 +312,30 @@ def test_an_agents_error_trace_is_the_error_when_there_is_no_answer():
 
     assert reply.error == Failure(code="500", message="No tool.")
     assert survives("oci-agent", reply)
+
+
+def test_content_that_the_server_parsed_is_json_text():
+    body = {"choices": [{"message": {"content": {"age": 3}}, "finish_reason": "stop"}]}
+
+    assert reply_in("openai-chat", body).text == '{"age":3}'
+
+
+def test_arguments_that_vertex_streams_by_path_are_put_together():
+    def piece(path, **value):
+        return {"partialArgs": [{"jsonPath": path, **value}], "willContinue": True}
+
+    calls = [
+        {"name": "route", "willContinue": True},
+        piece("$.stops[0].city", stringValue="Os"),
+        piece("$.stops[0].city", stringValue="aka"),
+        piece("$.stops[1]['by train']", boolValue=False),
+        {},
+        {"name": "clock", "willContinue": True},
+        {},
+    ]
+    events = [{"candidates": [{"content": {"parts": [{"functionCall": each}]}}]} for each in calls]
+
+    assert reply_in("gemini", sse(*events)).parts == (
+        ToolCall(name="route", arguments={"stops": [{"city": "Osaka"}, {"by train": False}]}),
+        ToolCall(name="clock", arguments={}),
+    )

@@ -115,3 +115,20 @@ def test_an_approval_starts_no_turn():
 
     assert [(type(part), part.text) for part in request.messages[0].parts] == [(ToolResult, "DENY")]
     assert sent("oci-agent", request) == body
+
+
+def test_a_built_in_tool_is_a_call_only_if_the_client_runs_it():
+    shell = {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}}
+    items = [
+        {"type": "tool_search_call", "call_id": "s", "arguments": {}, "execution": "server"},
+        shell | {"call_id": "h", "environment": {"type": "container_reference"}},
+        shell,
+        {"type": "shell_call_output", "call_id": "c", "output": [{"stdout": "a.txt"}]},
+    ]
+
+    request = request_at(RESPONSES, {"input": items})
+
+    asked, answered = request.messages
+    assert [(c.name, c.arguments) for c in asked.tool_calls] == [("shell", {"commands": ["ls"]})]
+    assert answered.tool_results[0].text == '[{"stdout":"a.txt"}]'
+    assert sent("openai-responses", request)["input"] == items

@@ -26,6 +26,8 @@ ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc"
         (f"{BEDROCK}/openai/v1/responses", "openai-responses", Route()),
         ("https://api.deepseek.com/responses#stream", "openai-responses", Route()),
         ("https://corp.test/llm-gateway/responses", "openai-responses", Route()),
+        ("https://corp.test/proxy/team-a/responses", "openai-responses", Route()),
+        (f"{VERTEX}/mistralai/models/m:rawPredict", "openai-chat", Route(model="m")),
         ("https://api.anthropic.com/v1/messages?beta=true", "anthropic-messages", Route()),
         (
             f"{VERTEX}/anthropic/models/claude@1:streamRawPredict",

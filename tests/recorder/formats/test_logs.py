@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.blobs import read, request_ids
 from tests.support.logs import lines, record
+from turntape.exchange import round_trip
 
 RECORDS = [record(n) for n in range(3)]
 IDS = ["r0", "r1", "r2"]
@@ -277,3 +278,11 @@ def test_a_fault_in_a_pretty_printed_record_is_named_with_its_own_line():
     _, [problem] = read(json.dumps({"a": 1, "b": float("nan")}, indent=1))
 
     assert "JSON has no NaN on line 3" in problem
+
+
+def test_a_body_is_read_by_its_shape_whatever_the_operation():
+    body = {"content": [{"type": "text", "text": "Hi"}], "stop_reason": "end_turn"}
+
+    [capture], _ = read(lines(record(0, output={"outputBodyJson": body})))
+
+    assert round_trip(capture).reply.text == "Hi"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from turntape.dialects.base import WireReply
 from turntape.dialects.framing import sse_event
+from turntape.dialects.gemini.partial_calls import with_whole_calls
 from turntape.dialects.gemini.parts import read_part, write_parts
 from turntape.dialects.shared.failures import status_for
 from turntape.dialects.shared.reading import camel, dig, objects, pick, read_content
@@ -99,7 +100,7 @@ def read_stream(events: Iterable[Json]) -> Reply:
             candidates[index] |= pick(candidate, *candidate)
             parts[index] += as_list(dig(candidate, "content", "parts"))
     whole = [
-        candidates[index] | {"content": {"role": "model", "parts": parts[index]}}
+        candidates[index] | {"content": {"role": "model", "parts": with_whole_calls(parts[index])}}
         for index in sorted(candidates)
     ]
     reply = read_reply(body | {"candidates": whole})

@@ -24,14 +24,17 @@ DEFAULT_BASE_URL = openai.BASE_URL
 BARE_URL = "/v1/chat/completions"
 
 _OTHER_OPERATION = re.compile(
-    openai.API_ROOT + r"(completions|embeddings|images/(?:generations|edits|variations))$"
+    openai.API_ROOT + r"((?:fim/)?completions|embeddings|images/(?:generations|edits|variations))$"
 )
+_VERTEX = re.compile(r"/publishers/(?:mistralai|ai21)/models/([^/]+):(?:raw|streamRaw)Predict$")
 
 
 def read_route(url: str) -> Route | None:
     path = path_of(url)
     if path.endswith("/chat/completions"):
         return Route(model=openai.deployment_in(path))
+    if vertex := _VERTEX.search(path):
+        return Route(model=vertex[1])
     other = _OTHER_OPERATION.search(path)
     return Route(model=openai.deployment_in(path), operation=other[1]) if other else None
 

@@ -8,7 +8,7 @@ from turntape.dialects.shared.failures import failure_in
 from turntape.dialects.shared.reading import dig, join_text, objects, pick
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import extra_of, present
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dump
 from turntape.model import Message, Reply, Request
 
 STOP_REASONS = StopReasons(
@@ -29,6 +29,8 @@ def read_reply(body: Json) -> Reply:
     fields = as_object(body)
     choice, *others = objects(fields.get("choices")) or [{}]
     message = as_object(choice.get("message")) or {"content": choice.get("text")}
+    if isinstance(content := message.get("content"), dict):  # Cloudflare parses JSON output.
+        message = message | {"content": dump(content)}
     parts = join_text(read_message(message | {"role": "assistant"}).parts)
     word = choice.get("finish_reason") or choice.get("stop_reason")
     stop_reason, extra = STOP_REASONS.read(word, parts)

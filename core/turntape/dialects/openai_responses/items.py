@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from turntape.dialects.openai_responses import content
+from turntape.dialects.openai_responses import built_ins, content
 from turntape.dialects.shared.openai import custom_call
 from turntape.dialects.shared.reading import (
     as_string,
@@ -57,6 +57,8 @@ def read_message(item: Json) -> Message:
                 extra=rest(item, "status", "call_id", "output", *usual),
             )
             return Message("user", (result,))
+    if part := built_ins.read_item(item):
+        return Message("assistant" if isinstance(part, ToolCall) else "user", (part,))
     return Message(_role_of_unknown(item), (Unknown(item),))
 
 
@@ -116,6 +118,8 @@ def _write_answer(parts: tuple[Part, ...], marks: JsonObject) -> Iterator[JsonOb
 
 
 def _write_item(part: Part) -> Json:
+    if item := built_ins.write_item(part):
+        return item
     match part:
         case Reasoning():
             is_full = extra_of(part).get("field") == "content"

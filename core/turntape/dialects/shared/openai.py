@@ -11,7 +11,7 @@ from turntape.model import Failure, ToolCall, ToolDefinition, Usage
 BASE_URL = "https://api.openai.com/v1"
 # What stands before a common word such as "responses" when the URL is a model API's.
 API_ROOT = (
-    r"(?:^|/v\d\w*|/deployments/[^/]+"
+    r"(?:^|/v\d\w*|/(?:deployments|engines|gateway|proxy)/[^/]+"
     r"|[/_-](?:openai|azure|codex|compat|gateway|inference|(?:lite)?llm|proxy|responses|endpoints)"
     r")/+"
 )
