@@ -42,8 +42,6 @@ class Viewer(App[None], inherit_bindings=False):
         key("T", "switch_theme", "Light or dark theme"),
         key("q,ctrl+c,ctrl+q", "quit", "Quit", footer="Quit"),
     ]
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (140, "-wide")]
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (36, "-tall")]
     CSS_PATH = "viewer.tcss"
 
     def __init__(self, library: Library, actions: Actions, settings: Settings) -> None:

@@ -4,6 +4,8 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
+from typing import Any
 
 from textual.dom import DOMNode
 
@@ -30,10 +32,7 @@ class Job:
         failed: Callable[[str], object] | None = None,
     ) -> None:
         """Run `work` on a thread, then `then` on the app's. An expected failure is a notice."""
-
-        async def finish() -> None:
-            await self._finish(work, then, failed or self._notify)
-
+        finish: Callable[[], Any] = partial(self._finish, work, then, failed or self._notify)
         self._owner.run_worker(finish, name=self._name, group=str(id(self)), exclusive=True)
 
     def cancel(self) -> None:

@@ -1,6 +1,8 @@
 """Messages, tools and results in full, as a person reads them."""
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import assert_never
 
 import msgspec
@@ -29,6 +31,7 @@ type Pieces = Iterator[Piece]
 GAP: Piece = ("\n", "")
 
 _DEEPEST_INDENTED = 40  # beyond this, indenting would multiply the size of the text
+_UP_TO_A_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+"?)*+(.?)', re.DOTALL)
 
 
 def heading(title: str, note: str | None = None, style: str = "bold") -> Pieces:
@@ -51,12 +54,17 @@ def fields(pairs: Iterable[tuple[str, str | None]]) -> Pieces:
 
 def indented(text: str) -> Pieces:
     """JSON with each value on a line, and spelled as it was. Other text as it is."""
-    is_json = text.lstrip().startswith(("{", "[")) and "[" * _DEEPEST_INDENTED not in text
+    is_json = text.lstrip().startswith(("{", "[")) and _depth(text) < _DEEPEST_INDENTED
     try:
         yield (msgspec.json.format(text, indent=2), JSON) if is_json else (text, "")
     except (ValueError, RecursionError):
         yield text, ""
     yield GAP
+
+
+def _depth(json: str) -> int:
+    brackets = (match[1] for match in _UP_TO_A_BRACKET.finditer(json))
+    return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets))
 
 
 def readable(text: str) -> Pieces:

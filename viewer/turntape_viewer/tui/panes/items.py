@@ -27,7 +27,7 @@ class ItemList(Table[Item]):
         Column("Total", 10, _figure(2), attrgetter("total_tokens"), right=True),
         Column("Tokens", 8, _figure(0), attrgetter("tokens"), right=True),
         Column("Sent", 6, _figure(1), attrgetter("sends"), right=True),
-        Column("Cost", 10, _figure(3), attrgetter("cost"), right=True),
+        Column("Cost", 11, _figure(3), attrgetter("cost"), right=True),
         Column(
             "\\uXXXX",
             7,

@@ -25,6 +25,8 @@ class PaneScreen[Result](Screen[Result], inherit_bindings=False):
         key("z", "zoom", "Let one pane fill the screen, or show them all"),
     ]
     AUTO_FOCUS = ".-active"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
 
     def __init__(self, panes: Sequence[Widget], active: Widget | None = None) -> None:
         super().__init__()

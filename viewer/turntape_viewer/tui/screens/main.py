@@ -66,11 +66,14 @@ class MainScreen(PaneScreen[None]):
             self.app.exit()
         why_none = _NOTHING_PASSES if self._library.filters else _NOTHING_YET
         untouched = self.conversations.cursor == self.sequence.cursor == 0
-        self.conversations.fill(
-            entries,
-            "Loading…" if self._loading.running else why_none,
-            stay_on_top=untouched and self.active is not self.detail,
-        )
+        stay_on_top = untouched and self.active is not self.detail
+        before = self.conversations.selected
+        when_none = "Loading…" if self._loading.running else why_none
+        self.conversations.fill(entries, when_none, stay_on_top=stay_on_top)
+        if before and not stay_on_top and all(entry.id != before.id for entry in entries):
+            # An earlier round trip has given the conversation a new id, or it was pruned.
+            find = partial(self._library.entry_holding, before.id)
+            self._finding.start(find, self.conversations.select, failed=lambda _: None)
 
     def _unreadable(self, message: str) -> None:
         self.conversations.fill([], f"{message} Waiting for it…", stay_on_top=True)

@@ -47,7 +47,7 @@ class Pager(Lines):
         self._writing, self._finding = Job(self), Job(self)
 
     def show(self, page: Page, *, keep_place: bool = False) -> None:
-        self._page = page
+        self._page, self._wrapped_at = page, 0  # A hidden pager writes it when it appears.
         self._from_the_top |= not keep_place
         self._write()
 
