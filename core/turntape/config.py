@@ -2,16 +2,26 @@
 
 import tomllib
 from pathlib import Path
+from typing import Literal, get_args
 
 import msgspec
 
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import JsonObject, as_object
 
+type Name = Literal["check", "limits", "viewer"]
 
-def section[T](name: str, shape: type[T], folder: Path | None = None) -> T:
+_NAMES = get_args(Name.__value__)
+
+
+def section[T](name: Name, shape: type[T], folder: Path | None = None) -> T:
     """One table of the nearest config file at or above `folder`; its defaults if there is none."""
     path, tables = _nearest((folder or Path.cwd()).resolve())
+    if stray := [key for key in tables if key not in _NAMES]:
+        raise TurntapeError(
+            f"{path}: turntape has no table named {stray[0]!r}. "
+            f"Put each setting under one of these: {', '.join(_NAMES)}."
+        )
     try:
         return msgspec.convert(tables.get(name, {}), shape)
     except msgspec.ValidationError as error:
@@ -21,7 +31,9 @@ def section[T](name: str, shape: type[T], folder: Path | None = None) -> T:
 def _nearest(start: Path) -> tuple[Path | None, JsonObject]:
     for folder in (start, *start.parents):
         if (path := folder / "turntape.toml").is_file():
-            return path, _read(path)
+            tables = _read(path)
+            pasted = as_object(tables.pop("tool", None))  # from a pyproject.toml
+            return path, tables | as_object(pasted.get("turntape"))
         if (path := folder / "pyproject.toml").is_file():
             tools = as_object(_read(path).get("tool"))
             if "turntape" in tools:

@@ -39,6 +39,11 @@ class _Root(click.Group):
             ctx.exit(130)
         except TurntapeError as error:
             warn(str(error))
+        except RecursionError:  # JSON can be read at a depth where nothing else can follow it.
+            warn(
+                "A recorded value is nested hundreds of levels deep, too deep for this command. "
+                "`turntape trips --json` still prints it."
+            )
         except OSError as error:
             warn(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         raise click.exceptions.Exit(COULD_NOT)

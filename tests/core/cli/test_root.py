@@ -4,13 +4,15 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from rich.cells import cell_len
 
 from tests.support.cli import turntape, turntape_json
-from tests.support.traffic import assistant, chat, logged, user
+from tests.support.traffic import assistant, call, chat, logged, user
 from turntape.cli.moments import Moment
 from turntape.store import Store
 
+EXPORTS = ("tape", "html", "jsonl", "csv", "parquet", "otlp")
 HOSTILE = "森川 \x1b]0;title\x07 \x9b2J [/INST] \u202e"
 
 
@@ -88,3 +90,20 @@ def test_an_ambiguous_time_is_refused(filled, since):
 
     assert result.exit_code == 2
     assert "year first" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["show"], ["limits"], *(["export", "--format", name, "-o", "out"] for name in EXPORTS)],
+    ids=" ".join,
+)
+def test_a_value_nested_just_under_the_limit_gives_no_traceback(tmp_path, command):
+    deep = b"[" * 900 + b"]" * 900
+    capture = logged("d", [user("Go deep")], assistant(call("c", query="DEEP")))
+    with Store.open(tmp_path / "store", create=True) as store:
+        store.add([replace(capture, response_body=capture.response_body.replace(b'"DEEP"', deep))])
+
+    result = turntape(*command)
+
+    assert result.exit_code == 0 or "nested" in result.stderr
+    assert deep.decode() in turntape("trips", "--json").stdout
