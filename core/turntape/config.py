@@ -28,6 +28,12 @@ def section[T](name: Name, shape: type[T], folder: Path | None = None) -> T:
         raise TurntapeError(f"{path}, [{name}]: {error}. Correct that setting.") from None
 
 
+def folder() -> Path:
+    """Where the config's relative paths start."""
+    path, _ = _nearest(Path.cwd().resolve())
+    return path.parent if path else Path.cwd()
+
+
 def _nearest(start: Path) -> tuple[Path | None, JsonObject]:
     for folder in (start, *start.parents):
         if (path := folder / "turntape.toml").is_file():

@@ -8,6 +8,7 @@ from turntape import safe_yaml
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json, JsonObject, as_object, as_text, parse
 from turntape.model import ToolDefinition
+from turntape.tool_traffic import read_mcp_definition
 
 # Keys that only wrap a definition, or a list of them.
 _WRAPPERS = (
@@ -55,6 +56,7 @@ def tool_definitions_in(document: Json, name: str) -> tuple[ToolDefinition, ...]
                 description=as_text(entry.get("description")),
                 input_schema=_schema(entry, _INPUT_SCHEMAS, name),
                 output_schema=_schema(entry, ("output_schema", "outputSchema"), name),
+                writes=read_mcp_definition(entry).writes,
             )
         )
     return tuple(tools)

@@ -1,0 +1,36 @@
+"""Every rule, in the order in which findings are shown."""
+
+from turntape.analysis.checks.rules import (
+    consent,
+    contracts,
+    cost,
+    failures,
+    grounding,
+    repeats,
+    secrets,
+    unanswered,
+    wording,
+)
+
+RULES = (
+    contracts.invalid_arguments,
+    contracts.unknown_tool,
+    contracts.malformed_arguments,
+    unanswered.unanswered_call,
+    contracts.invalid_result,
+    secrets.secret_in_prompt,
+    failures.tool_error,
+    repeats.repeated_call,
+    repeats.call_limit,
+    consent.unconfirmed_write,
+    grounding.ungrounded_argument,
+    failures.truncated_reply,
+    cost.unused_tool,
+    cost.large_result,
+    cost.escaped_unicode,
+    cost.cache_miss,
+    cost.too_many_tools,
+    wording.similar_tools,
+    wording.missing_description,
+    wording.deep_schema,
+)

@@ -1,0 +1,128 @@
+"""Definitions that make a tool hard to choose or to fill in."""
+
+import re
+from collections.abc import Iterator
+
+from turntape.analysis.checks.findings import Fault, excerpt, rule
+from turntape.analysis.checks.names import words
+from turntape.analysis.checks.subject import Subject
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text
+from turntape.model import RoundTrip, ToolDefinition
+
+_DEEPEST = 3
+_COUNTED_LEVELS = 10
+_SYNONYMS = {
+    **dict.fromkeys(("get", "fetch", "retrieve", "obtain"), "get"),
+    **dict.fromkeys(("search", "find", "lookup"), "search"),
+    **dict.fromkeys(("delete", "remove"), "delete"),
+    **dict.fromkeys(("update", "edit", "modify"), "update"),
+}
+_VERSION = re.compile(r" (?:v \d+|2|new|old)$")
+_SELF_EXPLAINING = ("description", "enum", "const", "$ref", "properties")
+
+
+@rule(
+    "note",
+    why="The model has only names and descriptions to choose by.",
+    fix="Merge the tools, or name and describe each by what sets it apart.",
+)
+def similar_tools(subject: Subject) -> Iterator[Fault]:
+    seen = set()
+    for trip, tools in subject.tool_lists:
+        firsts: dict[tuple[str, str], ToolDefinition] = {}
+        for tool in (each for each in tools if not each.built_in):
+            description = " ".join((tool.description or "").casefold().split()).rstrip(".。")
+            for likeness, key in (
+                ("the same description", description),
+                ("names that say the same", _gist(tool.name)),
+            ):
+                first = firsts.setdefault((likeness, key), tool)
+                if key and first is not tool and (first.name, tool.name) not in seen:
+                    seen.add((first.name, tool.name))
+                    pair = f"{excerpt(first.name)} and {excerpt(tool.name)}"
+                    yield Fault(f"{pair} have {likeness}.", trip, tool.name, first.name)
+
+
+@rule(
+    "note",
+    why="The model must guess when to use the tool, and what to put in.",
+    fix="Say when to use it and what it returns, and give each property its meaning and format.",
+)
+def missing_description(subject: Subject) -> Iterator[Fault]:
+    for trip, tool in _definitions(subject):
+        name, description = excerpt(tool.name), (tool.description or "").strip()
+        if not description:
+            yield Fault(f"{name} has no description.", trip, tool.name, "tool")
+        elif description.isascii() and set(words(description)) <= set(words(tool.name)):
+            yield Fault(
+                f"The description of {name} only repeats its name.", trip, tool.name, "tool"
+            )
+        properties = as_object(as_object(tool.input_schema).get("properties"))
+        if bare := [key for key, schema in properties.items() if not _is_explained(schema)]:
+            message = f"{name} has no description for {excerpt(', '.join(bare))}."
+            yield Fault(message, trip, tool.name, "properties")
+
+
+@rule(
+    "note",
+    why="Models fill in nested input less reliably than flat input.",
+    fix="Flatten the input, or split the tool.",
+)
+def deep_schema(subject: Subject) -> Iterator[Fault]:
+    for trip, tool in _definitions(subject):
+        if (depth := _depth(tool.input_schema or {})) > _DEEPEST:
+            levels = f"{depth} deep" if depth < _COUNTED_LEVELS else f"{depth} deep or more"
+            yield Fault(
+                f"The input of {excerpt(tool.name)} nests objects {levels}.", trip, tool.name
+            )
+
+
+def _definitions(subject: Subject) -> list[tuple[RoundTrip | None, ToolDefinition]]:
+    firsts: dict[str, tuple[RoundTrip | None, ToolDefinition]] = {}
+    for trip, tools in subject.tool_lists:
+        for tool in tools:
+            if not tool.built_in:
+                firsts.setdefault(tool.name, (trip, tool))
+    return list(firsts.values())
+
+
+def _gist(name: str) -> str:
+    spelling = [_SYNONYMS.get(word, word) for word in words(name)]
+    verbs_first = sorted(spelling, key=lambda word: word not in _SYNONYMS)
+    return _VERSION.sub("", " ".join(verbs_first)).replace(" ", "")
+
+
+def _is_explained(schema: Json) -> bool:
+    fields = as_object(schema)
+    forms = [fields, fields.get("items"), *as_list(fields.get("anyOf") or fields.get("allOf"))]
+    return any(as_object(form).get(key) for form in forms for key in _SELF_EXPLAINING)
+
+
+def _depth(root: JsonObject) -> int:
+    """Levels of objects. Lists and alternatives add none."""
+    level: list[Json] = [root]
+    for depth in range(_COUNTED_LEVELS):
+        objects = [each for each in _forms(level, root) if as_object(each.get("properties"))]
+        if not objects:
+            return depth
+        level = [inner for each in objects for inner in each["properties"].values()]
+    return _COUNTED_LEVELS
+
+
+def _forms(schemas: list[Json], root: JsonObject) -> Iterator[JsonObject]:
+    """Each once, however many references lead to it."""
+    waiting, seen = list(schemas), set()
+    while waiting:
+        if isinstance(schema := waiting.pop(), dict) and id(schema) not in seen:
+            seen.add(id(schema))
+            yield schema
+            waiting += [schema.get("items"), _referred(as_text(schema.get("$ref")), root)]
+            for keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
+                waiting += as_list(schema.get(keyword))
+
+
+def _referred(reference: str | None, root: Json) -> Json:
+    start, *steps = (reference or "").split("/")
+    for step in steps:
+        root = as_object(root).get(step)
+    return root if start == "#" else None

@@ -1,0 +1,141 @@
+"""One conversation, with what several rules need to know about it. Each is worked out once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from turntape.analysis.calls import MadeCall, calls_made
+from turntape.analysis.checks.provenance import Provenance
+from turntape.analysis.checks.settings import Settings
+from turntape.analysis.checks.toolbox import Toolbox
+from turntape.analysis.checks.violations import Validator
+from turntape.analysis.growth import Growth, Item, measure_growth
+from turntape.analysis.growth.prompts import Piece, Prompts
+from turntape.model import Conversation, RoundTrip, ToolCall, ToolDefinition, ToolResult, Unknown
+from turntape.tokens import Estimator
+
+_NO_TRIP = RoundTrip(id="", api="")
+
+
+class Subject:
+    def __init__(
+        self,
+        conversation: Conversation,
+        settings: Settings,
+        validator: Validator | None = None,
+        growth: Growth | None = None,
+        estimator: Estimator | None = None,
+    ) -> None:
+        self.conversation = conversation
+        self.settings = settings
+        self.validator = validator or Validator()
+        self._growth = growth
+        self._estimator = estimator
+
+    @cached_property
+    def growth(self) -> Growth:
+        return self._growth or measure_growth(self.conversation, self._estimator, priced=False)
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.conversation.round_trips)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """All that was sent, each thing once, in the order of its first sending."""
+        return list(dict.fromkeys(link.piece for link in self.prompts.links.values()))
+
+    @cached_property
+    def calls(self) -> list[MadeCall]:
+        """The model's calls or, where only tools were recorded, the requests to those."""
+        if self.conversation.round_trips:
+            return list(calls_made(self.conversation))
+        return [
+            MadeCall(
+                trip=_NO_TRIP,
+                position=position,
+                call=ToolCall(name=exchange.name, arguments=exchange.arguments),
+                result=None,
+                exchange=exchange,
+            )
+            for position, exchange in enumerate(self.conversation.tool_exchanges)
+            if exchange.name
+        ]
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        replies = (trip.reply for trip in self.conversation.round_trips if trip.reply)
+        parts = [each.source for each in self.pieces] + [
+            it for each in replies for it in each.parts
+        ]
+        blocks = (part.raw for part in parts if isinstance(part, Unknown))
+        return Toolbox(self.conversation, self.settings, blocks)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        trips = self.conversation.round_trips
+        return Provenance(trips, self.pieces, self.settings.definitions, self.tool_of)
+
+    @cached_property
+    def tool_lists(self) -> list[tuple[RoundTrip | None, tuple[ToolDefinition, ...]]]:
+        """Each list of definitions, with the first round trip that sent it."""
+        if not self.conversation.round_trips:
+            served = [each.definitions for each in self.conversation.tool_exchanges]
+            return [(None, tools) for tools in served or [self.settings.definitions] if tools]
+        lists = {
+            each.tools: (each.trip, each.request.tools)
+            for each in reversed(self.prompts.by_trip.values())
+            if each.tools
+        }
+        return list(reversed(lists.values()))
+
+    @cached_property
+    def lines(self) -> list[list[MadeCall]]:
+        """The calls of each branch, in order. A retry does not repeat what its sibling did."""
+        trips = {trip.id: trip for trip in self.conversation.round_trips}
+        depths: dict[str | None, int] = {}
+        for trip in trips.values():
+            depths[trip.id] = depths.get(trip.parent, 0) + 1
+        calls: defaultdict[str, list[MadeCall]] = defaultdict(list)
+        for made in self.calls:
+            calls[made.trip.id].append(made)
+        lines = []
+        for end in sorted(trips, key=lambda trip_id: -depths[trip_id]):
+            if line := list(_take_ancestry(end, trips)):
+                lines.append([made for trip_id in reversed(line) for made in calls[trip_id]])
+        return lines
+
+    def tool_of(self, result: ToolResult) -> str | None:
+        return (
+            result.name
+            or self._tools_by_result.get(id(result))
+            or self._tools_by_id.get(result.call_id)
+        )
+
+    def items(self) -> Iterator[tuple[Item, str | None]]:
+        """What the prompts held, in the order of sending, each with the tool that it belongs to."""
+        order = {trip.id: position for position, trip in enumerate(self.conversation.round_trips)}
+        for item in sorted(self.growth.items, key=lambda item: order[item.trip.id]):
+            match item.source:
+                case ToolResult() as result:
+                    yield item, self.tool_of(result)
+                case ToolCall(name=name) | ToolDefinition(name=name):
+                    yield item, name
+                case _:
+                    yield item, None
+
+    @cached_property
+    def _tools_by_result(self) -> dict[int, str]:
+        return {id(made.result): made.call.name for made in self.calls if made.result}
+
+    @cached_property
+    def _tools_by_id(self) -> dict[str | None, str]:
+        """For calls that were made before the recording began."""
+        sources = (piece.source for piece in self.pieces)
+        return {each.call_id: each.name for each in sources if isinstance(each, ToolCall)}
+
+
+def _take_ancestry(trip_id: str | None, left: dict[str, RoundTrip]) -> Iterator[str]:
+    while trip := left.pop(trip_id or "", None):
+        yield trip.id
+        trip_id = trip.parent

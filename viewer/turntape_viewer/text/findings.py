@@ -1,0 +1,69 @@
+"""What `check` found, by rule, the worst first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.text import Text
+
+from turntape.analysis.checks import SEVERITIES, CheckReport, Finding, Severity
+from turntape.display import plural
+from turntape_viewer.text.wrapping import wrap
+
+SIGNS: dict[Severity, str] = {"error": "✗", "warning": "!", "note": "·"}
+STYLES: dict[Severity, str] = {"error": "red", "warning": "yellow", "note": "cyan"}
+
+_SHOWN_OF_A_RULE = 5
+_MOST_LINES = 8
+_SHORT_ID = 8
+
+
+def report_lines(report: CheckReport, width: int, *, full: bool = False) -> Iterator[Text]:
+    for rule, group in groupby(report.findings, lambda finding: finding.rule):
+        findings = list(group)
+        shown = findings if full else findings[:_SHOWN_OF_A_RULE]
+        yield Text.assemble(
+            (rule.severity, f"bold {STYLES[rule.severity]}"), (f" {rule.name}", "bold")
+        )
+        for finding in shown:
+            yield from _paragraph(f"  {SIGNS[rule.severity]} ", finding.message, width)
+            yield from _paragraph("    ", _whereabouts(finding), width, "dim")
+        if len(shown) < len(findings):
+            yield Text(f"    and {len(findings) - len(shown):,} more, which --full shows", "dim")
+        yield from _paragraph("  Why: ", rule.why, width)
+        yield from _paragraph("  Fix: ", rule.fix, width)
+        yield Text()
+    yield from _paragraph("", summary(report), width, "bold")
+    if first := next((each for each in report.findings if each.conversations), None):
+        hint = f"`turntape show -c {first.conversations[0][:_SHORT_ID]}`, on the same source,"
+        yield from _paragraph("", f"{hint} draws the first in its conversation.", width, "dim")
+
+
+def summary(report: CheckReport) -> str:
+    counts = Counter(finding.rule.severity for finding in report.findings)
+    found = ", ".join(plural(counts[each], each) for each in SEVERITIES if counts[each])
+    scope = (
+        f"{plural(report.conversations, 'conversation')} with {plural(report.calls, 'tool call')}"
+    )
+    if not (report.conversations or report.calls):
+        return f"{found or 'No findings'}. There was no traffic to check."
+    return f"{found or 'No findings'} in {scope}."
+
+
+def _whereabouts(finding: Finding) -> str:
+    facts = []
+    if finding.conversations:
+        turn = f", turn {finding.turn}" if finding.turn else ""
+        facts.append(f"conversation {finding.conversations[0][:_SHORT_ID]}{turn}")
+    if finding.count > 1:
+        spread = len(finding.conversations)
+        facts.append(f"{finding.count:,} times" + f" in {spread:,} conversations" * (spread > 1))
+    if finding.wasted_tokens:
+        facts.append(f"~{plural(finding.wasted_tokens, 'token')} wasted")
+    return " · ".join(facts)
+
+
+def _paragraph(opening: str, text: str, width: int, style: str = "") -> Iterator[Text]:
+    lines = wrap(text, max(width - len(opening), 20), _MOST_LINES) if text else []
+    for number, line in enumerate(lines):
+        yield Text((" " * len(opening) if number else opening) + line, style)
