@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 type Command = Callable[..., Any]
 
+PLACE = click.Path(readable=False)  # a path or a URL, which the shell completes as a file name
+
 store_option = click.option(
     "--store",
     "store_path",
@@ -35,7 +37,7 @@ conversation_option = click.option(
 )
 
 _OPTIONS = (
-    click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
+    click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=PLACE),
     click.option("--since", type=Moment(), help="From this time (UTC), or a span back: 2h, 7d."),
     click.option("--until", type=Moment(), help="Up to, not including, this time."),
     click.option("--model", help="Only models with this in their name."),

@@ -10,7 +10,13 @@ from turntape.filters import Filters
 from turntape.jsonvalue import parse
 from turntape.model import ConversationSummary, TripSummary, Usage
 from turntape.store.archive import Archive
-from turntape.store.database import Database, as_json_list, from_microseconds, to_microseconds
+from turntape.store.database import (
+    ANY_OF,
+    Database,
+    as_json_list,
+    from_microseconds,
+    to_microseconds,
+)
 from turntape.store.search import Search
 from turntape.store.trip_rows import JOINED, SELECT, summary_of
 
@@ -64,15 +70,15 @@ class Queries:
     def conversations(
         self, filters: Filters, *, newest_first: bool = False, limit: int | None = None
     ) -> list[ConversationSummary]:
-        where, passing = "TRUE", None
+        where, passing = "TRUE", []
         if filters:
-            where = "id IN (SELECT value FROM json_each(:passing))"
-            passing = as_json_list({trip.conversation for _, trip in self.trips(filters)})
+            where = f"id {ANY_OF}"
+            passing = [as_json_list({trip.conversation for _, trip in self.trips(filters)})]
         way = "DESC" if newest_first else "ASC"
         order = ", ".join(f"{column} {way}" for column in ("started", "path", "origin_index", "id"))
         rows = self._database.sql.execute(
-            f"SELECT * FROM trees WHERE {where} ORDER BY {order} LIMIT :limit",
-            {"passing": passing, "limit": -1 if limit is None else limit},
+            f"SELECT * FROM trees WHERE {where} ORDER BY {order} LIMIT ?",
+            [*passing, -1 if limit is None else limit],
         )
         return [_conversation_summary(row) for row in rows]
 

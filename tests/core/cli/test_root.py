@@ -107,3 +107,14 @@ def test_a_value_nested_just_under_the_limit_gives_no_traceback(tmp_path, comman
 
     assert result.exit_code == 0 or "nested" in result.stderr
     assert deep.decode() in turntape("trips", "--json").stdout
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("turntape lim", "plain,limits"), ("turntape show lo", "file,lo")]
+)
+def test_the_shell_completes_commands_and_sources(monkeypatch, typed, offered):
+    monkeypatch.setenv("_TURNTAPE_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", typed)
+    monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
+
+    assert turntape().stdout.split() == [offered]

@@ -6,14 +6,14 @@ import click
 from msgspec.structs import replace
 
 from turntape.cli.output import FOUND_DIFFERENCE, console, print_json_lines
-from turntape.cli.reading import Reading, json_option, reading_options
+from turntape.cli.reading import PLACE, Reading, json_option, reading_options
 from turntape.errors import TurntapeError
 from turntape.model import Conversation
 
 
 @click.command("diff")
-@click.argument("a")
-@click.argument("b")
+@click.argument("a", type=PLACE)
+@click.argument("b", type=PLACE)
 @click.option("--ignore-wording", is_flag=True, help="Count no answer in other words as a change.")
 @json_option
 @reading_options
