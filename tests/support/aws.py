@@ -45,6 +45,14 @@ class Aws:
             s3.put_object(Bucket=bucket, Key=key, Body=path.read_bytes())
         self.calls.clear()
 
+    def download(self, bucket, folder):
+        s3 = self.client("s3")
+        for listed in s3.list_objects_v2(Bucket=bucket).get("Contents", ()):
+            path = folder / listed["Key"]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(s3.get_object(Bucket=bucket, Key=listed["Key"])["Body"].read())
+        return folder
+
     def downloads(self):
         """The `/bucket/key` of each object that was asked for."""
         return [call.path for call in self.calls if call.method == "GET" and not call.query]

@@ -15,7 +15,7 @@ from turntape.errors import Problem, TurntapeError
 if TYPE_CHECKING:
     from turntape.cli.reading import Reading
     from turntape.store import Store
-    from turntape_recorder.importer import Counts
+    from turntape_recorder.importer import Counts, Load
 
 _MOST_NAMED = 50
 _QUIET_S = 0.5
@@ -34,9 +34,11 @@ def run_import(
     drop_filtered: bool = False,
     again: bool = False,
     follow: bool = False,
+    load: "Load | None" = None,
 ) -> "Counts":
     """With `follow`, returns at Ctrl-C."""
     from turntape_recorder.importer import import_sources
+    from turntape_recorder.importer.workers import load_on_all_cores
 
     status = _Status(None if follow else _MOST_NAMED)
     try:
@@ -49,6 +51,7 @@ def run_import(
             tool_hosts=reading.tool_hosts,
             again=again,
             follow_until=threading.Event() if follow else None,
+            load=load or load_on_all_cores,
             on_progress=status.show,
             on_problem=status.report,
         )

@@ -39,11 +39,15 @@ def write_csv(table: Table, rows: Iterable[JsonObject], output: BinaryIO) -> Non
 
 
 def write_parquet(table: Table, rows: Iterable[JsonObject], output: BinaryIO) -> None:
+    with parquet_writer(table, output) as writer:
+        for group in row_groups(flat(table, row) for row in rows):
+            writer.write_table(arrow_table(table, group))
+
+
+def parquet_writer(table: Table, output: BinaryIO) -> "pyarrow.parquet.ParquetWriter":
     from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(output, arrow_schema(table), compression="zstd") as writer:
-        for group in _row_groups(flat(table, row) for row in rows):
-            writer.write_table(arrow_table(table, group))
+    return ParquetWriter(output, arrow_schema(table), compression="zstd")
 
 
 def arrow_schema(table: Table) -> "pyarrow.Schema":
@@ -102,7 +106,7 @@ def _cell(value: Json) -> Json:
     return value
 
 
-def _row_groups(rows: Iterable[list[Json]]) -> Iterator[list[list[Json]]]:
+def row_groups(rows: Iterable[list[Json]]) -> Iterator[list[list[Json]]]:
     group, size = [], 0
     for row in rows:
         group.append(row)

@@ -11,10 +11,11 @@ from turntape.store import Store
 from turntape_recorder.formats import WHAT_IS_READ
 from turntape_recorder.importer.follow import Follower
 from turntape_recorder.importer.loading import Ending, Rules
-from turntape_recorder.importer.run import Counts, Run, Watch
+from turntape_recorder.importer.run import Counts, Load, Run, Watch
+from turntape_recorder.importer.workers import load_on_all_cores
 from turntape_recorder.locations import Window
 
-__all__ = ["Counts", "import_sources"]
+__all__ = ["Counts", "Load", "import_sources"]
 
 _FOLLOW_EVERY_S = 1.0
 
@@ -30,6 +31,7 @@ def import_sources(
     again: bool = False,
     link_early: bool = False,
     follow_until: threading.Event | None = None,
+    load: Load = load_on_all_cores,
     on_progress: Watch = lambda _: None,
     on_problem: Report = lambda _: None,
 ) -> Counts:
@@ -52,6 +54,7 @@ def import_sources(
         sources,
         store,
         rules,
+        load=load,
         window=window,
         profile=profile,
         on_progress=on_progress,

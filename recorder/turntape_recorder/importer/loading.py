@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Protocol
 from urllib.parse import urlsplit
 
 import msgspec
@@ -13,7 +14,7 @@ from turntape import bounds, dialects
 from turntape.errors import Problem
 from turntape.filters import NO_FILTERS, Filters
 from turntape.model import Capture
-from turntape.store import Added, Store
+from turntape.store import Added
 from turntape_recorder.formats import BlobReader, Record
 from turntape_recorder.locations import Blob, PassingError
 from turntape_recorder.proxy.hosts import Hosts
@@ -22,6 +23,19 @@ from turntape_recorder.threads import overlapped
 _STEP_S = 0.5
 _HELD_BACK_BYTES = 16 * bounds.MIB
 _READ_AHEAD = 4  # records of each of the next few remote blobs
+
+
+class Keeper(Protocol):
+    """A store, or what takes its place on a cluster's worker."""
+
+    def add(
+        self,
+        captures: Iterable[Capture],
+        *,
+        mark: tuple[str, str] | None = None,
+        keep: Filters = NO_FILTERS,
+        link: bool = True,
+    ) -> Added: ...
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,7 +73,7 @@ class Step(msgspec.Struct, frozen=True):
     ending: Ending | None = None
 
 
-def load(blobs: Iterable[Blob], store: Store, rules: Rules) -> Iterator[Step]:
+def load(blobs: Iterable[Blob], store: Keeper, rules: Rules) -> Iterator[Step]:
     for is_remote, alike in itertools.groupby(blobs, lambda blob: blob.is_remote):
         loads = (_Load(blob, rules) for blob in alike)
         for each in overlapped(_Load.begun, loads) if is_remote else loads:
@@ -80,7 +94,7 @@ class _Load:
         self._records = itertools.chain(first, self._records)
         return self
 
-    def steps(self, store: Store) -> Iterator[Step]:
+    def steps(self, store: Keeper) -> Iterator[Step]:
         counted_bytes, has_traffic = 0, False
         while not self._is_over:
             added = store.add(self._slice(), keep=self._rules.keep, link=False)
@@ -111,7 +125,7 @@ class _Load:
                 return replace(capture, is_tool=True)
         return capture
 
-    def _end(self, store: Store, has_traffic: bool) -> Ending:
+    def _end(self, store: Keeper, has_traffic: bool) -> Ending:
         reader, ledger = self._reader, self._reader.ledger
         # What is wrong with a README, say, is only that it is no traffic.
         is_faulty = ledger.problem_count > 0 and reader.looks_like_traffic

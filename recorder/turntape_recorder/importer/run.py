@@ -9,8 +9,7 @@ import msgspec
 from turntape.display import plural
 from turntape.errors import Problem, Report, TurntapeError
 from turntape.store import Added, Store
-from turntape_recorder.importer.loading import Ending, Rules
-from turntape_recorder.importer.workers import load_on_all_cores
+from turntape_recorder.importer.loading import Ending, Rules, Step
 from turntape_recorder.locations import Blob, Window, layout, locate
 
 _LINK_EVERY_S = 1.0
@@ -32,6 +31,7 @@ class Counts(msgspec.Struct, kw_only=True):
     bytes_total: int = 0
 
 
+type Load = Callable[[Sequence[Blob], Store, Rules], Generator[Step]]
 type Watch = Callable[[Counts], None]
 
 
@@ -42,6 +42,7 @@ class Run:
         store: Store,
         rules: Rules,
         *,
+        load: Load,
         window: Window,
         profile: str | None,
         on_progress: Watch,
@@ -50,7 +51,7 @@ class Run:
         self.counts = Counts()
         self.store, self.rules = store, rules
         self._locations = [locate(s, profile=profile, avoid=store.path) for s in sources]
-        self._window = window
+        self._load, self._window = load, window
         self._on_progress, self._on_problem = on_progress, on_problem
 
     def listed(self) -> list[Blob]:
@@ -70,7 +71,7 @@ class Run:
         self._on_progress(self.counts)
         next_link = 0.0
         try:
-            with closing(load_on_all_cores(unread, self.store, self.rules)) as steps:
+            with closing(self._load(unread, self.store, self.rules)) as steps:
                 for step in steps:
                     self.count(step.added)
                     self.counts.bytes_read += step.bytes_read

@@ -27,7 +27,7 @@ _BAD_CREDENTIALS = {
     "TokenRefreshRequired",
     "UnrecognizedClientException",
 }
-_NEEDS_PERMISSION = "docs/sources.md gives the IAM policy that is needed."
+_NEEDS_PERMISSION = "docs/sources.md gives the IAM policy that reads, and s3:PutObject writes."
 _ADVICE = {
     "NoSuchBucket": "no such bucket. Check the name, and that --profile is for its account.",
     "NoSuchKey": "no such object.",

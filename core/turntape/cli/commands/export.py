@@ -1,12 +1,13 @@
+import os
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from turntape.atomic import replacing
 from turntape.cli.output import warn
 from turntape.cli.reading import Reading, conversation_option, reading_options
 from turntape.cli.redacting import redact_options
@@ -21,7 +22,8 @@ _TABLE_FORMATS = ("jsonl", "csv", "parquet")
 _BY_SUFFIX = {".yaml": "tape", ".yml": "tape", ".html": "html"} | {
     f".{form}": form for form in _TABLE_FORMATS
 }
-_STDOUT = Path("-")
+_TABLES = ("round_trips", "tool_calls", "conversations")
+_STDOUT = "-"
 
 
 @click.command("export")
@@ -35,68 +37,99 @@ _STDOUT = Path("-")
 @click.option(
     "-o",
     "--output",
-    "path",
+    "target",
     required=True,
     metavar="PATH",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="The file to write, or - for standard output.",
+    type=click.Path(allow_dash=True, readable=False),
+    help="A file, a folder/ for Parquet tables by day, s3://bucket/key, or - for standard output.",
 )
 @click.option(
     "--table",
-    type=click.Choice(["round_trips", "tool_calls", "conversations"], case_sensitive=False),
-    help="What a row of jsonl, csv or parquet is. By default, round_trips.",
+    type=click.Choice(_TABLES, case_sensitive=False),
+    help="What a row of jsonl, csv or parquet is. By default, round_trips; in a folder, all.",
 )
 @click.option("--entry", metavar="MODULE:FUNCTION", help="With a tape, write a test of this too.")
+@click.option("--scheduler", metavar="ADDRESS", help="Write Parquet tables on this Dask cluster.")
 @redact_options
 @reading_options
 def command(
     reading: Reading,
     conversation_id: str | None,
     form: str | None,
-    path: Path,
+    target: str,
     table: str | None,
     entry: str | None,
+    scheduler: str | None,
     redactor: "Redactor | None",
 ) -> None:
     """Write a tape for tests, a page to share, a table, or OpenTelemetry traces.
 
     Without -c, everything that passes the filters is written.
     """
+    from turntape.cli.table_folders import export_tables
     from turntape.exports.selection import Selection
+    from turntape_recorder.destinations import TableFolder, place_of
 
-    form = form or _BY_SUFFIX.get(path.suffix.lower())
-    _check_options(form, path, table, entry)
+    place = None if target == _STDOUT else place_of(target, reading.profile)
+    is_folder = place is not None and (scheduler is not None or _names_a_folder(target, form))
+    form = form or ("parquet" if is_folder else _BY_SUFFIX.get(Path(target).suffix.lower()))
+    _check_options(form, target, table, entry)
+    if scheduler is not None and (conversation_id or not reading.sources or not place):
+        raise click.UsageError("--scheduler needs a SOURCE and a folder for -o, and takes no -c.")
+    if place and is_folder:
+        if form != "parquet":
+            raise click.UsageError(f"Only Parquet goes to a folder. For {form}, give -o a file.")
+        folder = TableFolder(
+            place=place,
+            tables=(table,) if table else _TABLES,
+            filters=reading.filters,
+            redactor=redactor,
+            conversation=conversation_id,
+        )
+        export_tables(reading, folder, scheduler)
+        return
     with reading.open() as store:
-        for source in (store.path, *map(Path, reading.sources)):
-            if path != _STDOUT and path.exists() and source.exists() and path.samefile(source):
-                raise TurntapeError(f"{path} is what is being read. Name another file with -o.")
+        _check_is_no_source(target, (str(store.path), *reading.sources))
         picked = conversation_id and store.conversation(conversation_id).id
         selection = Selection(store, reading.filters, picked)
-        written = [path]
-        if form == "tape":
-            written = _write_tape(selection, path, entry, redactor)
-        elif form == "html":
-            _write_page(selection, path, redactor)
+        output = place.replacing() if place else nullcontext(sys.stdout.buffer)
+        written = [target] if place else []
+        if form == "tape" and _is_local(target):
+            written = _save_tape(selection, Path(target), entry, redactor)
         else:
-            _write_data(selection, path, str(form), table or "round_trips", redactor)
+            _write(selection, output, str(form), table or "round_trips", redactor)
     for each in written:
-        if each != _STDOUT:
-            click.echo(f"Wrote {click.format_filename(each)}", err=True)
+        click.echo(f"Wrote {click.format_filename(each)}", err=True)
 
 
-def _check_options(form: str | None, path: Path, table: str | None, entry: str | None) -> None:
+def _is_local(target: str) -> bool:
+    return target != _STDOUT and "://" not in target
+
+
+def _names_a_folder(target: str, form: str | None) -> bool:
+    if _is_local(target):
+        return target.endswith(("/", os.sep)) or Path(target).is_dir()
+    key = target.partition("://")[2].partition("/")[2]
+    return not key or key.endswith("/") or (form == "parquet" and not Path(key).suffix)
+
+
+def _check_options(form: str | None, target: str, table: str | None, entry: str | None) -> None:
     if form is None:
-        raise click.UsageError(f"The name {path} does not say what to write. Give --format.")
+        raise click.UsageError(f"The name {target} does not say what to write. Give --format.")
     if table and form not in _TABLE_FORMATS:
         raise click.UsageError("--table goes with jsonl, csv or parquet.")
-    if entry and (form != "tape" or path == _STDOUT):
+    if entry and (form != "tape" or not _is_local(target)):
         raise click.UsageError("--entry goes with a tape that is written to a file.")
-    if form == "parquet" and path == _STDOUT and sys.stdout.isatty():
+    if form == "parquet" and target == _STDOUT and sys.stdout.isatty():
         raise click.UsageError("Parquet is not text. Give -o a file, or pipe it.")
 
 
-def _opened(path: Path) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdout.buffer) if path == _STDOUT else replacing(path)
+def _check_is_no_source(target: str, sources: Iterable[str]) -> None:
+    path = Path(target)
+    for source in sources:
+        is_same_file = path.exists() and Path(source).exists() and path.samefile(source)
+        if target != _STDOUT and (is_same_file or source == target):
+            raise TurntapeError(f"{target} is what is being read. Name another file with -o.")
 
 
 def _conversations(selection: "Selection") -> Iterator["Conversation"]:
@@ -108,48 +141,60 @@ def _conversations(selection: "Selection") -> Iterator["Conversation"]:
     yield from conversations
 
 
-def _write_tape(
+def _save_tape(
     selection: "Selection", path: Path, entry: str | None, redactor: "Redactor | None"
-) -> list[Path]:
-    import tempfile
-
+) -> list[str]:
     from turntape_replay.generate import save_tape
 
-    conversations = list(_conversations(selection))
     patterns = redactor.patterns if redactor else None
-    if path != _STDOUT:
-        return save_tape(conversations, path, entry=entry, redact=patterns)
-    with tempfile.TemporaryDirectory() as folder:
-        (tape,) = save_tape(conversations, Path(folder, "tape.yaml"), redact=patterns)
-        sys.stdout.buffer.write(tape.read_bytes())
-    return []
+    files = save_tape(list(_conversations(selection)), path, entry=entry, redact=patterns)
+    return list(map(str, files))
 
 
-def _write_page(selection: "Selection", path: Path, redactor: "Redactor | None") -> None:
+def _write(
+    selection: "Selection",
+    destination: AbstractContextManager[BinaryIO],
+    form: str,
+    table_name: str,
+    redactor: "Redactor | None",
+) -> None:
+    with destination as output:
+        if form == "tape":
+            with tempfile.TemporaryDirectory() as folder:
+                (tape,) = _save_tape(selection, Path(folder, "tape.yaml"), None, redactor)
+                output.write(Path(tape).read_bytes())
+        elif form == "html":
+            _write_page(selection, output, redactor)
+        else:
+            _write_data(selection, output, form, table_name, redactor)
+
+
+def _write_page(selection: "Selection", output: BinaryIO, redactor: "Redactor | None") -> None:
     from turntape.exports.masking import masked_conversations
     from turntape_viewer.html import page
 
     conversations = _conversations(selection)
     if redactor:
         conversations = masked_conversations(selection.store, conversations, redactor)
-    pieces = page(conversations)
-    with _opened(path) as output:
-        output.writelines(piece.encode() for piece in pieces)
+    output.writelines(piece.encode() for piece in page(conversations))
 
 
 def _write_data(
-    selection: "Selection", path: Path, form: str, table_name: str, redactor: "Redactor | None"
+    selection: "Selection",
+    output: BinaryIO,
+    form: str,
+    table_name: str,
+    redactor: "Redactor | None",
 ) -> None:
     from turntape.exports import formats, masking, otlp, tables
 
     if next(selection.round_trips(), None) is None:
         warn("No round trip passes the filters, so the export is empty.")
-    with _opened(path) as output:
-        if form == "otlp":
-            otlp.write_otlp(selection.threads(), output, redactor)
-            return
-        table = tables.TABLES[table_name]
-        rows = table.rows(selection)
-        if redactor:
-            rows = masking.masked_rows(table, rows, redactor)
-        formats.WRITERS[form](table, rows, output)
+    if form == "otlp":
+        otlp.write_otlp(selection.threads(), output, redactor)
+        return
+    table = tables.TABLES[table_name]
+    rows = table.rows(selection)
+    if redactor:
+        rows = masking.masked_rows(table, rows, redactor)
+    formats.WRITERS[form](table, rows, output)

@@ -1,0 +1,106 @@
+"""A worker's first job: parse a batch of blobs, and pack related captures into bundles."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedReader, BytesIO
+
+import pandas as pd
+import pyarrow as pa
+import zstandard
+
+from turntape.entries import Entry, EntryReader
+from turntape.errors import TurntapeError
+from turntape.filters import NO_FILTERS, Filters
+from turntape.identity import call_id
+from turntape.linking.keys import Mark, mark
+from turntape.model import Capture
+from turntape.store import Added
+from turntape_recorder.cluster.families import eldest_relatives
+from turntape_recorder.importer.loading import Rules, Step, load
+from turntape_recorder.locations import Blob
+
+# Bundles are numbered in the order of the listing, and a number says which batch it came from.
+NODES_PER_BATCH = 2**40
+
+
+def parse_batch(
+    number: int, blobs: Sequence[Blob], rules: Rules
+) -> tuple[list[Step], pd.DataFrame, pd.DataFrame]:
+    """How the reading went, the handles of each bundle, and the bundles."""
+    packer = _Packer(number * NODES_PER_BATCH)
+    steps = list(load(blobs, packer, rules))
+    for step in steps:
+        if step.ending and step.ending.is_worth_retrying:  # An export has no later run to rely on.
+            raise TurntapeError(str(step.ending.problems[-1]))
+    return steps, *packer.packed()
+
+
+def bundle_frame(bundles: dict[int, bytes]) -> pd.DataFrame:
+    content = pd.Series(list(bundles.values()), dtype=pd.ArrowDtype(pa.large_binary()))
+    return pd.DataFrame({"node": pd.Series(list(bundles), dtype="int64"), "content": content})
+
+
+def captures_in(content: bytes) -> Iterator[Capture]:
+    with BufferedReader(zstandard.ZstdDecompressor().stream_reader(content)) as pickles:
+        while pickles.peek(1):
+            yield pickle.load(pickles)
+
+
+class _Packer:
+    """Takes captures in a store's place."""
+
+    def __init__(self, first_node: int) -> None:
+        self._first_node = first_node
+        self._entries = EntryReader()
+        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._captures: list[bytes] = []
+        self._handles: list[tuple[int, Mark, bool]] = []
+
+    def add(
+        self,
+        captures: Iterable[Capture],
+        *,
+        mark: tuple[str, str] | None = None,
+        keep: Filters = NO_FILTERS,
+        link: bool = True,
+    ) -> Added:
+        added = Added()
+        for entry in filter(None, self._entries.read(captures)):
+            node = self._first_node + len(self._captures)
+            self._captures.append(self._compressor.compress(pickle.dumps(entry.capture)))
+            self._handles += [(node, *each) for each in _handles_of(entry)]
+            added.round_trips += entry.trip is not None
+            added.tool_exchanges += entry.trip is None
+        return added
+
+    def packed(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A conversation's requests repeat each other, so together they take a fraction."""
+        types = {"node": "int64", "handle": "int64", "is_offered": "bool"}
+        handles = pd.DataFrame(self._handles, columns=list(types)).astype(types)
+        relatives = eldest_relatives(handles)
+        eldest = dict(zip(relatives.node, relatives.peer, strict=True))
+        families: dict[int, list[bytes]] = defaultdict(list)
+        for node, capture in enumerate(self._captures, self._first_node):
+            families[eldest.get(node, node)].append(capture)
+        handles["node"] = pd.Series([eldest.get(n, n) for n in handles.node], dtype="int64")
+        bundles = {node: self._bundled(captures) for node, captures in families.items()}
+        return handles.drop_duplicates(), bundle_frame(bundles)
+
+    def _bundled(self, captures: list[bytes]) -> bytes:
+        content, decompress = BytesIO(), zstandard.ZstdDecompressor().decompress
+        with self._compressor.stream_writer(content, closefd=False) as pickles:
+            for capture in captures:
+                pickles.write(decompress(capture))
+        return content.getvalue()
+
+
+def _handles_of(entry: Entry) -> list[tuple[Mark, bool]]:
+    """Each with whether it is offered, or else wanted. A bond is both, so its holders all meet."""
+    capture, keys = entry.capture, entry.keys
+    bonds = [call_id(capture, entry.trip, 0)] if entry.trip else []
+    if not capture.log:  # A recording stays whole, since its tool traffic has no keys.
+        bonds.append(capture.origin.path)
+    shared = [mark(bond.encode()) for bond in bonds]
+    offered, wanted = (keys.offers(), keys.wants()) if keys else ([], [])
+    return [(it, True) for it in offered + shared] + [(it, False) for it in wanted + shared]

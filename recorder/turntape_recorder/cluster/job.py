@@ -1,0 +1,117 @@
+"""The client's side: hand out the batches, bring each family together, and have it written."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.delayed import delayed
+from distributed import as_completed
+
+from turntape import bounds
+from turntape.errors import TurntapeError
+from turntape.store import Store
+from turntape_recorder.cluster import families
+from turntape_recorder.cluster.bundles import (
+    NODES_PER_BATCH,
+    bundle_frame,
+    captures_in,
+    parse_batch,
+)
+from turntape_recorder.destinations import TableFolder
+from turntape_recorder.importer.loading import Rules, Step
+from turntape_recorder.locations import Blob
+
+_MOST_BATCH_BYTES = 256 * bounds.MIB
+_BATCHES_PER_THREAD = 3
+_RETRIES = 2
+_NO_EDGES = pd.DataFrame({"node": [], "peer": []}, dtype="int64")
+
+
+class Job:
+    """`parse` the sources, then `write` the tables."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._handles: list[Any] = []
+        self._bundles: list[Any] = []
+
+    def parse(self, blobs: Sequence[Blob], _: Store, rules: Rules) -> Generator[Step]:
+        """As the importer's `load`, but what was read stays on the workers."""
+        for blob in blobs:
+            if not (blob.version or blob.is_remote):
+                raise TurntapeError(f"Workers cannot read {blob.name}. Save it as a file first.")
+        threads = sum(self._client.nthreads().values())
+        results = [
+            delayed(parse_batch, nout=3)(number, _as_is(batch), _as_is(rules))
+            for number, batch in enumerate(_batches(blobs, threads))
+        ]
+        futures = self._client.compute(list(chain(*results)), retries=_RETRIES)
+        self._handles, self._bundles = futures[1::3], futures[2::3]
+        for steps in as_completed(futures[::3]):
+            yield from steps.result()
+
+    def write(self, folder: TableFolder) -> Counter[str]:
+        """Gives the number of rows in each table."""
+        if not self._bundles:
+            return Counter()
+        handles = dd.from_delayed(self._handles)
+        eldest = families.eldest_relatives(handles, _regroup, self._settle)
+        homes = self._by_batch(eldest.assign(batch=eldest.node // NODES_PER_BATCH))
+        addressed = dd.from_delayed(
+            [delayed(_addressed)(*pair) for pair in zip(self._bundles, homes, strict=True)],
+            meta=_addressed(bundle_frame({}), _NO_EDGES),
+        )
+        parts = [
+            delayed(_write_part)(number, bundles, _as_is(folder))
+            for number, bundles in enumerate(self._by_batch(addressed))
+        ]
+        return sum(self._client.compute(parts, retries=_RETRIES, sync=True), Counter())
+
+    def _by_batch(self, frame: Any) -> list[Any]:
+        """Neighbouring objects hold neighbouring times, so a batch's part covers few days."""
+        divisions = list(range(len(self._bundles) + 1))
+        return list(frame.set_index("batch", divisions=divisions).to_delayed())
+
+    def _settle(self, edges: Any) -> tuple[Any, int]:
+        edges = self._client.persist(edges)
+        sums = [delayed(families.checksum)(part) for part in edges.to_delayed()]
+        return edges, sum(self._client.compute(sums, sync=True))
+
+
+def _regroup(frame: Any, column: str, step: families.Step) -> Any:
+    return frame.shuffle(column, ignore_index=True).map_partitions(step, meta=_NO_EDGES)
+
+
+def _as_is(value: object) -> Any:
+    return delayed(value, traverse=False)
+
+
+def _batches(blobs: Sequence[Blob], threads: int) -> Iterator[list[Blob]]:
+    share = sum(blob.size for blob in blobs) / (_BATCHES_PER_THREAD * max(threads, 1))
+    batch: list[Blob] = []
+    size = 0
+    for blob in blobs:
+        batch.append(blob)
+        size += blob.size
+        if size >= min(share, _MOST_BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _addressed(bundles: pd.DataFrame, relatives: pd.DataFrame) -> pd.DataFrame:
+    """Each bundle goes to the batch where its family begins."""
+    eldest = dict(zip(relatives.node, relatives.peer, strict=True))
+    homes = [eldest.get(node, node) // NODES_PER_BATCH for node in bundles.node]
+    return bundles.assign(batch=pd.Series(homes, dtype="int64"))
+
+
+def _write_part(number: int, bundles: pd.DataFrame, folder: TableFolder) -> Counter[str]:
+    with Store.temporary() as store:
+        in_listed_order = bundles.sort_values("node").content
+        store.add(chain.from_iterable(map(captures_in, in_listed_order)))
+        return folder.write_part(number, store)

@@ -1,0 +1,114 @@
+import itertools
+import shutil
+import socket
+import sys
+
+import pytest
+
+from tests.support.awkward_log import SAMPLES
+from tests.support.aws import s3_error
+from tests.support.cli import turntape
+from tests.support.logs import lines, record, write
+from tests.support.scattered_log import add_duplicates, scattered_log
+from tests.support.shared import generate_logs
+from tests.support.tables import exported, query, tables_in, tables_of_an_import
+
+TO_S3 = ("s3://logs", "--format", "parquet", "-o", "s3://tables/march")
+
+
+@pytest.fixture
+def expected(aws, tmp_path):
+    """Fills s3://logs, and gives what a local import makes of it."""
+    records = scattered_log(tmp_path / "logs")
+    count = len(records) + add_duplicates(tmp_path / "logs", records)
+    aws.upload(tmp_path / "logs", "logs")
+    aws.client("s3").create_bucket(Bucket="tables")
+    tables = tables_of_an_import(tmp_path, "s3://logs")
+    assert len(tables["round_trips"]) == count
+    return tables
+
+
+@pytest.mark.parametrize(("method", "after"), [("GET", 8), ("PUT", 1)])
+def test_the_tables_are_a_local_imports_even_if_a_worker_is_killed(
+    cluster, aws, expected, tmp_path, method, after
+):
+    victim, requests = cluster.workers[0], itertools.count()
+
+    def kill_part_way(call):
+        if call.method == method and not call.query and next(requests) == after:
+            victim.kill()
+            victim.wait()
+
+    aws.intercept = kill_part_way
+    exported(*TO_S3, "--scheduler", cluster.address)
+    aws.intercept = None
+
+    assert victim.poll() is not None
+    assert tables_in(aws.download("tables", tmp_path / "out") / "march") == expected
+
+
+def test_generated_logs_get_their_true_parents_from_several_workers(cluster, tmp_path):
+    bucket, truth = generate_logs(tmp_path / "logs", "--records", 400, "--rpm", 40)
+
+    exported(bucket, "-o", tmp_path / "out", "--scheduler", cluster.address)
+
+    files = tmp_path / "out/round_trips/*/*.parquet"
+    parents = query(
+        "SELECT child.request_id, parent.request_id FROM read_parquet(?) child"
+        " LEFT JOIN read_parquet(?) parent ON child.parent = parent.id",
+        *(files, files),
+    )
+    assert sorted(parents) == sorted((each["request_id"], each["parent"]) for each in truth)
+    assert len(list(tmp_path.glob("out/round_trips/*/*.parquet"))) > 1
+
+
+def test_recordings_filters_and_masks_work_as_on_one_machine(cluster, tmp_path):
+    scattered_log(tmp_path / "logs")
+    shutil.copy(SAMPLES / "conference.har", tmp_path / "logs")
+    nameless = record(1, requestId=None)
+    write(tmp_path / "logs/nameless.jsonl", lines(nameless, nameless) + b'{"accountId": \n')
+    arguments = tmp_path / "logs", "--redact", "--since", "2026-03-03T00:00:10Z"
+
+    result = exported(*arguments, "-o", tmp_path / "out", "--scheduler", cluster.address)
+
+    assert "nameless.jsonl, line 3" in result.stderr
+    assert tables_in(tmp_path / "out") == tables_of_an_import(tmp_path, *arguments)
+    assert query("SELECT 1 FROM read_parquet(?) WHERE status", tmp_path / "out/tool_calls/*/*")
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [(s3_error(400, "ExpiredToken"), "have expired"), (s3_error(503, "SlowDown"), "Try again")],
+    ids=["expired", "outage"],
+)
+def test_an_object_that_stays_out_of_reach_stops_the_export(cluster, aws, expected, error, advice):
+    aws.intercept = lambda call: error if call.path == "/logs/005.json.gz" else None
+
+    result = turntape("export", *TO_S3, "--scheduler", cluster.address)
+
+    assert result.exit_code == 2
+    assert "s3://logs/005.json.gz" in result.stderr
+    assert advice in result.stderr
+    assert not any(call.path.startswith("/tables/") for call in aws.calls)
+
+
+def test_an_unreachable_scheduler_is_one_message(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("turntape_recorder.cluster.connection._CONNECT_S", 0.2)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
+
+        result = turntape("export", SAMPLES, "-o", tmp_path / "out", "--scheduler", address)
+
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"turntape: No Dask scheduler answers at {address}.")
+
+
+def test_without_dask_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+
+    result = turntape("export", SAMPLES, "-o", tmp_path / "out", "--scheduler", "unused")
+
+    assert result.exit_code == 2
+    assert "turntape[dask]" in result.stderr

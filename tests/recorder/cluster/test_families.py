@@ -1,0 +1,41 @@
+import random
+
+import pandas as pd
+
+from turntape_recorder.cluster.families import eldest_relatives
+
+
+def found(rows, **options):
+    types = {"node": "int64", "handle": "int64", "is_offered": "bool"}
+    edges = eldest_relatives(pd.DataFrame(list(rows), columns=list(types)).astype(types), **options)
+    return sorted(zip(edges.node, edges.peer, strict=True))
+
+
+def in_three_parts(frame, column, step):
+    return pd.concat([step(frame[frame[column] % 3 == n]) for n in range(3)], ignore_index=True)
+
+
+def test_each_node_gets_the_lowest_that_it_is_related_to():
+    pick = random.Random(1).randrange
+    rows = {(pick(600), pick(500), bool(pick(2))) for _ in range(1000)}
+    families = {node: {node} for node, *_ in rows}
+    for one, handle, is_offered in rows:
+        for other in families:
+            if (other, handle, not is_offered) in rows:
+                joined = families[one] | families[other]
+                families |= dict.fromkeys(joined, joined)
+    expected = sorted((node, min(them)) for node, them in families.items() if node != min(them))
+
+    assert found(rows, regroup=in_three_parts) == expected
+
+
+def test_a_long_conversation_takes_few_shuffles():
+    shuffles = []
+    chain = [row for n in range(4000) for row in [(n, n, True), (n + 1, n, False)]]
+
+    def counted(frame, column, step):
+        shuffles.append(column)
+        return step(frame)
+
+    assert found(chain, regroup=counted) == [(n + 1, 0) for n in range(4000)]
+    assert len(shuffles) < 30

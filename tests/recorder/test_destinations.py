@@ -1,0 +1,92 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.awkward_log import awkward_log
+from tests.support.aws import aws, moto_server, s3_error  # noqa: F401
+from tests.support.cli import turntape
+from tests.support.logs import lines, record, write
+from tests.support.scattered_log import scattered_log
+from tests.support.tables import exported, query, tables_in, tables_of_an_import
+from turntape.exports.formats import arrow_schema
+from turntape.exports.tables import TABLES
+
+
+@pytest.fixture
+def logs(tmp_path):
+    scattered_log(tmp_path / "logs", conversations=2)
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def s3(aws):  # noqa: F811
+    aws.client("s3").create_bucket(Bucket="tables")
+    return aws
+
+
+def test_a_folder_gets_each_table_by_day(logs, tmp_path):
+    write(logs / "undated.jsonl", lines(record(1, timestamp=None)))
+
+    exported(logs, "-o", f"{tmp_path}/out/")
+
+    assert tables_in(tmp_path / "out") == tables_of_an_import(tmp_path, logs)
+    by_day = "SELECT day::TEXT, count(*) FROM read_parquet(?) GROUP BY 1 ORDER BY 1"
+    assert query(by_day, tmp_path / "out/round_trips/*/*.parquet") == [
+        ("2026-03-02", 12),
+        ("2026-03-03", 4),
+        (None, 1),
+    ]
+
+
+def test_a_prefix_gets_the_tables_once(logs, s3, tmp_path):
+    arguments = logs, "--format", "parquet", "-o", "s3://tables/march"
+    exported(*arguments)
+
+    again = turntape("export", *arguments)
+
+    assert (again.exit_code, "already holds files" in again.stderr) == (2, True)
+    written = s3.download("tables", tmp_path / "out") / "march"
+    assert tables_in(written) == tables_of_an_import(tmp_path, logs)
+    assert (written / "round_trips/_SUCCESS").exists()
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.html", "a.tape.yaml"])
+def test_an_object_gets_what_a_file_would(s3, tmp_path, name):
+    log = awkward_log(tmp_path)
+
+    exported(log, "-o", f"s3://tables/{name}")
+    exported(log, "-o", tmp_path / name)
+
+    uploaded = s3.download("tables", tmp_path / "out") / name
+    assert uploaded.read_bytes() == (tmp_path / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("target", "advice"),
+    [
+        ("s3://absent/a.csv", "no such bucket"),
+        ("s3://absent/", "no such bucket"),
+        ("s3://tables/denied.csv", "s3:PutObject"),
+        ("gs://tables/a.csv", "Give -o a path, or s3://"),
+    ],
+)
+def test_a_place_that_cannot_be_written_is_one_message(logs, s3, target, advice):
+    s3.intercept = lambda call: s3_error(403, "AccessDenied") if "denied" in call.path else None
+
+    result = turntape("export", logs, "-o", target)
+
+    assert result.exit_code == 2
+    assert advice in result.stderr
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_documented_athena_table_has_the_columns_of_the_files(table):
+    page = (Path(__file__).parents[2] / "docs/cluster.md").read_text()
+    columns = re.search(rf"CREATE EXTERNAL TABLE {table} \((.*?)\)", page, re.DOTALL)[1]
+    athena = {"int64": "bigint", "bool": "boolean", "timestamp[us, tz=UTC]": "timestamp"}
+
+    assert re.findall(r"`?(\w+)`? (\w+)", columns) == [
+        (field.name, athena.get(str(field.type), str(field.type)))
+        for field in arrow_schema(TABLES[table])
+    ]
