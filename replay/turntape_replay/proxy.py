@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mitmproxy import http
+from mitmproxy.proxy.layer import NextLayer
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from rich.text import Text
 
@@ -16,12 +17,19 @@ from turntape_replay.oci_agent import dummy_config
 from turntape_replay.player import Miss, Player, sent_request
 from turntape_replay.report import Report
 
+_HTTP2_PREFACE = b"PRI * HTTP/2.0"
+
 
 class ReplayAddon:
     """Tells `on_miss` of each miss as it happens, and refuses the request."""
 
     def __init__(self, player: Player, report: Report, on_miss: Callable[[Text], None]) -> None:
         self._player, self._report, self._on_miss = player, report, on_miss
+
+    def next_layer(self, choice: NextLayer) -> None:
+        """Bedrock's JavaScript and Java SDKs speak HTTP/2 to a base URL, even without TLS."""
+        if choice.data_client().startswith(_HTTP2_PREFACE):
+            choice.context.client.alpn = b"h2"
 
     def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request

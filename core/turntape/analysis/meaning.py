@@ -20,6 +20,7 @@ from turntape.model import (
     Part,
     Reasoning,
     Request,
+    Settings,
     Text,
     ToolCall,
     ToolDefinition,
@@ -76,7 +77,7 @@ class Meanings:
             system=self._piece("", request.system),
             tools=tuple(tools),
             previous_reply=Piece("", request.previous_reply_id or ""),
-            messages=tuple(self._history(request.messages)),
+            messages=tuple(self._history(request.messages or _as_message(request.settings))),
         )
 
     def text(self, text: str) -> str:
@@ -113,6 +114,11 @@ class Meanings:
         for pattern in self._ignore:
             text = pattern.sub(lambda found: IGNORED if found[0] else "", text)
         return text
+
+
+def _as_message(settings: Settings) -> list[Message]:
+    """A request that is no chat, such as one for embeddings, may have its input among these."""
+    return [Message("user", (Unknown(settings.extra),))] if settings.extra else []
 
 
 def _in_call_order(message: Message, calls: Sequence[ToolCall]) -> list[Part]:
