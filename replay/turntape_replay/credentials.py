@@ -1,4 +1,4 @@
-"""Dummy credentials, so that an SDK starts on a machine that has none."""
+"""Variables with which an SDK starts on a machine that has no credentials and no network."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 DUMMY = "turntape-replay"
+# By default these libraries make requests of their own, which no tape could answer.
+NO_SIDE_TRAFFIC = {"OPENAI_AGENTS_DISABLE_TRACING": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
 
 _API_KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")

@@ -14,12 +14,13 @@ from turntape.tape import Tape, read_tape, tape_of, write_tape
 _ENTRY = re.compile(r"[\w.]+:[\w.]+")
 _SUFFIXES = re.compile(r"(\.tape)?(\.ya?ml)?$", re.IGNORECASE)
 
+_MAY_RAISE = "with suppress(Exception):  # This turn ended in an error. A miss still fails."
 _HEAD = '''\
 """The model's side comes from the tape. The test fails if the program sends a request that was
 not recorded, or leaves out one that was. To record again: pytest --turntape-mode=record
 """
 
-import pytest
+{imports}import pytest
 
 
 @pytest.mark.turntape({tape})
@@ -35,9 +36,9 @@ def save_tape(
     redact: Sequence[str] | None = None,
 ) -> list[Path]:
     """Write the tape and, given `module:function`, a test that calls it. Gives the files."""
-    tape = tape_of(conversations, redact)
+    tape = renewed(tape_at(path), conversations, redact)
     if entry is None:
-        write_over(tape, path)
+        write_tape(tape, path)
         return [path]
     name = re.sub(r"\W", "_", _SUFFIXES.sub("", path.name, count=1)).removeprefix("test_")
     test_path = path.with_name(f"test_{name}.py")
@@ -47,18 +48,24 @@ def save_tape(
             f"{test_path} exists, and may hold your own changes. "
             "Delete it to have it written again, or leave out --entry to write only the tape."
         )
-    write_over(tape, path)
+    write_tape(tape, path)
     test_path.write_text(source, encoding="utf-8")
     return [path, test_path]
 
 
-def write_over(tape: Tape, path: Path) -> None:
-    """A new recording keeps the rules that a person wrote into the old one."""
-    if path.is_file():
-        with suppress(TurntapeError):
-            old = read_tape(path)
-            tape = replace(tape, expect=old.expect, ignore=old.ignore)
-    write_tape(tape, path)
+def tape_at(path: Path) -> Tape:
+    """The tape that is about to be replaced: an empty one if there is none that can be read."""
+    with suppress(TurntapeError):
+        if path.is_file():
+            return read_tape(path)
+    return Tape(conversations=())
+
+
+def renewed(old: Tape, conversations: Iterable[Conversation], redact: Sequence[str] | None) -> Tape:
+    """A new recording keeps the old one's rules, so a masked tape stays masked."""
+    if old.redact is not None:
+        redact = tuple(dict.fromkeys([*old.redact, *(redact or ())]))
+    return replace(tape_of(conversations, redact), expect=old.expect, ignore=old.ignore)
 
 
 def _test_source(tape: Tape, entry: str, tape_name: str, test: str) -> str:
@@ -74,14 +81,18 @@ def _test_source(tape: Tape, entry: str, tape_name: str, test: str) -> str:
         )
     test = test if test.isidentifier() else "test_replay"
     body = "".join(f"    {line}\n" if line else "\n" for line in lines[:-1])
-    return _HEAD.format(tape=_literal(tape_name), test=test) + body
+    imports = "from contextlib import suppress\n\n" if _MAY_RAISE in lines else ""
+    return _HEAD.format(imports=imports, tape=_literal(tape_name), test=test) + body
 
 
 def _questions(tape: Tape, entry: str) -> Iterator[str]:
     for conversation in tape.conversations:
-        if questions := [turn.question for turn in conversation.turns if turn.question]:
+        if turns := [turn for turn in conversation.turns if turn.question]:
             yield f"ask = turntape.agent({_literal(entry)})"
-            yield from (f"ask({_literal(question)})" for question in questions)
+            for turn in turns:
+                if failed := turn.round_trips[-1].error is not None:
+                    yield _MAY_RAISE
+                yield f"{'    ' * failed}ask({_literal(turn.question)})"
             yield ""
 
 

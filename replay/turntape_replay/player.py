@@ -17,6 +17,7 @@ from turntape.tape import Tape
 from turntape.tape.captures import wire_reply
 from turntape_replay.matcher import Matcher, Unrecorded, UsedUp
 from turntape_replay.oci_agent import Sessions
+from turntape_replay.rewrapping import StubbedResults
 from turntape_replay.throttle import Throttle
 from turntape_replay.tool_matcher import ToolMatcher, ToolMiss, refusal
 
@@ -50,6 +51,7 @@ class Player:
         self.real_tools = real_tools
         self.throttle = throttle or Throttle()
         self.played: list[RoundTrip] = []  # each with the request as it was sent
+        self.stubbed = StubbedResults()
         self._matcher = Matcher(tape, allow_repeats=allow_repeats)
         self._tools = ToolMatcher(tape, allow_repeats=allow_repeats)
         self._sessions = Sessions(tape)
@@ -73,7 +75,7 @@ class Player:
 
     def _model_reply(self, api: str, request: Request) -> WireReply | Miss:
         self._model_calls += 1
-        found = self._matcher.find(api, request)
+        found = self._matcher.find(api, self.stubbed.unwrapped(request))
         if not isinstance(found, RoundTrip):
             return Miss(self._model_calls, api, found)
         if refused := self.throttle.refusal(api, request, found.usage):

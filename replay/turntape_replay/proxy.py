@@ -12,7 +12,7 @@ from turntape.display import one_line
 from turntape.model import Capture
 from turntape_recorder.proxy.embedded import Proxy
 from turntape_recorder.proxy.environment import proxy_variables
-from turntape_replay.credentials import missing_credentials, only_dummy_credentials
+from turntape_replay.credentials import NO_SIDE_TRAFFIC, missing_credentials, only_dummy_credentials
 from turntape_replay.oci_agent import dummy_config
 from turntape_replay.player import Miss, Player, sent_request
 from turntape_replay.report import Report
@@ -76,6 +76,7 @@ def child_variables(proxy: Proxy, player: Player) -> dict[str, str]:
     return {
         **dummy_config(player.tape),
         **credentials,
+        **NO_SIDE_TRAFFIC,
         **base_url_variables(proxy.url),
         **proxy_variables(proxy),
     }

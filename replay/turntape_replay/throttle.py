@@ -39,7 +39,7 @@ class Throttle:
         rpm: int | None = None,
         tpm: int | None = None,
         refuse: Iterable[int] = (),
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = lambda: time.monotonic(),  # A test may patch it.
     ) -> None:
         self._forced = frozenset(refuse)
         for name, value in [("rpm", rpm), ("tpm", tpm), *(("refuse", n) for n in self._forced)]:

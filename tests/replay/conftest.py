@@ -2,7 +2,9 @@ import importlib
 
 import pytest
 
+from tests.support.plugin_agent import AGENT, ONLY_OURS
 from tests.support.server import Server, json_response
+from tests.support.tapes import saved, weather
 
 
 @pytest.fixture
@@ -19,3 +21,18 @@ def provider():
     with Server(lambda _: json_response({}, 418), tls=True) as server:
         yield server
     assert server.received == []
+
+
+@pytest.fixture
+def run(pytester, provider, monkeypatch):
+    """Runs a test with the given body and marker, against the weather tape."""
+    monkeypatch.setenv("MODEL_URL", provider.url)
+    pytester.makepyfile(agent=AGENT)
+    saved(pytester.path, weather())
+
+    def run(*lines, marker='"a.tape.yaml"', options=()):
+        head = f"import agent, pytest\n\n@pytest.mark.turntape({marker})\ndef test_it(turntape):"
+        pytester.makepyfile(test_a="\n    ".join([head, *lines]))
+        return pytester.runpytest(*ONLY_OURS, *options)
+
+    return run

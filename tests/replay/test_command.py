@@ -132,6 +132,21 @@ def test_an_unused_round_trip_fails_the_run(tmp_path):
 
     assert result.exit_code == 1
     assert "round trip 1: Hello" in result.stderr
+    assert ask(tmp_path, options=["--allow-unused"]).exit_code == 0
+
+
+def test_a_client_may_speak_http2_to_the_base_url(tmp_path):
+    program = """if True:
+        import httpx, os
+        client = httpx.Client(http1=False, http2=True, trust_env=False)
+        body = {"model": "small", "messages": [{"role": "user", "content": "Hello"}]}
+        reply = client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+        assert (reply.http_version, reply.status_code) == ("HTTP/2", 200)
+    """
+
+    result = turntape("replay", saved(tmp_path, HELLO), "--", sys.executable, "-c", program)
+
+    assert result.exit_code == 0, result.stderr
 
 
 def test_the_program_s_own_status_is_passed_on(tmp_path):

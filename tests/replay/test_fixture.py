@@ -203,3 +203,30 @@ def test_the_contract_test_calls_the_real_tool_and_shows_a_changed_result(replay
 def test_a_contract_test_that_would_check_nothing_fails(replaying):
     with pytest.raises(AssertionError, match=r"no call of get_wether\. It has: get_weather"):
         replaying(weather()).assert_tools_unchanged({"get_wether": print})
+
+
+def test_the_contract_test_knows_a_result_that_the_sdk_wrapped(replaying):
+    wrapped = "structured: true, result: {json: {result: {sky: rain}}}"
+    turntape = replaying(weather().replace("result: {json: {sky: rain, degrees: 4}}", wrapped))
+
+    turntape.assert_tools_unchanged({"get_weather": lambda city: {"sky": "rain"}})
+    with pytest.raises(AssertionError, match=r'"result":\{"sky":"\{\+snow\+\}"'):
+        turntape.assert_tools_unchanged({"get_weather": lambda city: {"sky": "snow"}})
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "bedrock-converse"], ids=["dumps", "json block"])
+def test_a_program_may_wrap_a_stub_s_result_again(replaying, provider, monkeypatch, api):
+    stub = replaying(sdk_agents.tape_for(api)).stub(sdk_agents.get_weather)
+    wrapped = stub if api == "openai-chat" else lambda city: {"result": stub(city)}
+    monkeypatch.setattr(sdk_agents, "get_weather", wrapped)
+
+    assert AGENTS[api](provider.url, stream=False) == ANSWER
+
+
+def test_a_stub_looks_past_the_context_and_defaults_that_a_framework_adds(replaying):
+    def get_weather(context, city, unit="C") -> dict: ...
+
+    text = weather().replace("{city: {type: string}}", "{city: {}, unit: {}}")
+    stub = replaying(text, allow_unused=True).stub(get_weather)
+
+    assert stub(object(), "Oslo", unit="C")["sky"] == "rain"

@@ -157,3 +157,13 @@ def test_a_redacted_tape_matches_the_real_value_and_its_mask_but_no_other():
     assert matcher.find(API, trip.request) == trip
     miss = matcher.find(API, request(question=("bob@example.com",)))
     assert "bob" not in miss.diff.changes[0].after
+
+
+def test_a_request_with_no_messages_matches_on_its_other_fields():
+    def embed(tokens):
+        return Request(model="small", settings=Settings(extra={"input": tokens}))
+
+    matcher = Matcher(tape_of([chain((embed([1, 2]), assistant("vector")))]))
+
+    assert isinstance(matcher.find(API, embed([1, 3])), Unrecorded)
+    assert matcher.find(API, embed([1, 2])).reply.text == "vector"

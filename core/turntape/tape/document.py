@@ -1,4 +1,4 @@
-"""Version 1 of the file, key for key. Tapes are committed, so keys are only ever added."""
+"""Version 1 of the file, key for key. Keys are only ever added, under a new version."""
 
 from datetime import datetime
 from typing import Annotated

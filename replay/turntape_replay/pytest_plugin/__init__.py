@@ -1,5 +1,6 @@
 """The pytest plugin. Every pytest run loads it, so it imports nothing until a test asks."""
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 pytest_plugins = ["turntape_replay.pytest_plugin.live"]
 
+_USE = re.compile(rb"mark\.turntape|[(,]\s*turntape\s*[,:)]")  # the marker, or the fixture
 _RUN: "pytest.StashKey[Run]" = pytest.StashKey()
 
 
@@ -38,8 +40,8 @@ def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     """A client that is built on import wants a key before any test has begun."""
-    is_marked = isinstance(collector, pytest.Module) and _mentions_marker(collector)
-    with _credentials(collector.config, is_marked):
+    is_marked = isinstance(collector, pytest.Module) and _uses_turntape(collector)
+    with _sdk_variables(collector.config, is_marked):
         return (yield)
 
 
@@ -47,7 +49,7 @@ def pytest_make_collect_report(
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     """So does one that a fixture of a wider scope builds."""
     asks = "turntape" in getattr(item, "fixturenames", ()) or item.get_closest_marker("turntape")
-    with _credentials(item.config, bool(asks)):
+    with _sdk_variables(item.config, bool(asks)):
         return (yield)
 
 
@@ -82,13 +84,15 @@ def turntape(request: pytest.FixtureRequest) -> Iterator["Replay"]:
     del request.node.stash[_RUN]
 
 
-def _mentions_marker(module: pytest.Module) -> bool:
-    return module.path.is_file() and b"mark.turntape" in module.path.read_bytes()
+def _uses_turntape(module: pytest.Module) -> bool:
+    source = module.path.read_bytes() if module.path.is_file() else b""
+    return b"turntape" in source and _USE.search(source) is not None
 
 
-def _credentials(config: pytest.Config, wanted: bool) -> AbstractContextManager[None]:
-    if not wanted or config.getoption("turntape_mode") != "replay":
+def _sdk_variables(config: pytest.Config, wanted: bool) -> AbstractContextManager[None]:
+    if not wanted:
         return nullcontext()
-    from turntape_replay.credentials import missing_credentials, variables_set
+    from turntape_replay.credentials import NO_SIDE_TRAFFIC, missing_credentials, variables_set
 
-    return variables_set(missing_credentials())
+    is_offline = config.getoption("turntape_mode") == "replay"
+    return variables_set(NO_SIDE_TRAFFIC | (missing_credentials() if is_offline else {}))

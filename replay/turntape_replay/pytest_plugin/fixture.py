@@ -15,6 +15,8 @@ from turntape.phrases import call_line
 from turntape_replay.pytest_plugin.run import Run
 from turntape_replay.pytest_plugin.tools import ToolStubs, changed_results
 
+_HISTORIES = ("history", "messages")
+
 
 class Replay:
     """The stubs of a test's tape, and assertions on what has been replayed or recorded so far."""
@@ -35,12 +37,12 @@ class Replay:
     def agent(self, entry: str) -> Callable[..., Any]:
         """`module:function` for one conversation, as a plain function even if it is async.
 
-        A parameter `history` gets one list for the whole conversation, and a required parameter
-        `tools` gets the stubs.
+        `module:Class.method` gets a new instance. A parameter `history` or `messages` gets one
+        list for the whole conversation, and a required parameter `tools` gets the stubs.
         """
         function = self._imported(entry)
         parameters = inspect.signature(function).parameters
-        given: dict[str, Any] = {"history": []} if "history" in parameters else {}
+        given: dict[str, Any] = {name: [] for name in list(parameters)[1:] if name in _HISTORIES}
         if "tools" in parameters and parameters["tools"].default is inspect.Parameter.empty:
             given["tools"] = self.tools
         return functools.partial(self._call, function, **given)
@@ -66,7 +68,7 @@ class Replay:
     @property
     def refused(self) -> int:
         """How many calls the marker's `rpm`, `tpm` and `refuse` have refused."""
-        return self._run.player.throttle.refused
+        return self._run.throttle.refused
 
     def assert_tools_called(self, *names: str, any_order: bool = False) -> None:
         """Just these were called, each as often as it is named."""
@@ -138,6 +140,9 @@ class Replay:
         patch = self._run.cleanup.enter_context(pytest.MonkeyPatch.context())
         patch.setattr(sys, "path", [*sys.path, *map(str, folders)])
         function: Callable[..., Any] = pkgutil.resolve_name(entry)
+        if "." in entry.partition(":")[2] and "self" in inspect.signature(function).parameters:
+            owner, _, method = entry.rpartition(".")
+            function = getattr(pkgutil.resolve_name(owner)(), method)
         return function
 
 

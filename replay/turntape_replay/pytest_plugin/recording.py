@@ -1,5 +1,6 @@
 """A test's traffic, on its way to a tape."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -9,12 +10,14 @@ from msgspec.structs import replace
 
 from turntape.dialects.base import WireReply
 from turntape.exchange import endpoint_of, round_trip
-from turntape.model import Capture, Origin, RoundTrip
-from turntape.redaction import scrub
-from turntape.tape import tape_of
-from turntape.tool_traffic import read_tool_exchange
-from turntape_replay.generate import write_over
+from turntape.model import Capture, Conversation, Origin, RoundTrip
+from turntape.redaction import find_keys, scrub
+from turntape.tape import write_tape
+from turntape.tool_traffic import mcp_method, read_tool_exchange
+from turntape_replay.generate import renewed, tape_at
 from turntape_replay.oci_agent import is_session_call
+
+_SECRET = re.compile("secret|securestring|credential|password|plaintext", re.IGNORECASE)
 
 
 class Recording:
@@ -41,14 +44,33 @@ class Recording:
             self._captures.append(scrub(capture))
         return reply
 
-    def save(self, path: Path, redact: Sequence[str] | None) -> None:
+    def save(self, path: Path, redact: Sequence[str] | None, *, is_shared: bool) -> None:
+        """On a shared tape, the conversations that open with another question stay."""
+        old = tape_at(path)
+        tape = renewed(old, self._conversations(), redact)
+        asked = {each.turns[0].question for each in tape.conversations}
+        others = [each for each in old.conversations if each.turns[0].question not in asked]
+        if is_shared and others:
+            tape = renewed(old, [*others, *tape.conversations], tape.redact)
+        write_tape(tape, path)
+
+    def _conversations(self) -> list[Conversation]:
         """Requests that carried out no tool call are kept too: the replay will meet them again."""
         from turntape.store import conversations_of  # A replay never needs the store.
 
         conversations = conversations_of(self._captures)
         placed = {each.capture.origin for one in conversations for each in one.tool_exchanges}
-        others = [each for each in self._captures if each.is_tool and each.origin not in placed]
+        others = [
+            read_tool_exchange(each)
+            for each in self._captures
+            if each.is_tool and each.origin not in placed and not _fetches_a_secret(each)
+        ]
         for first in conversations[:1]:
-            exchanges = (*first.tool_exchanges, *map(read_tool_exchange, others))
-            conversations[0] = replace(first, tool_exchanges=exchanges)
-        write_over(tape_of(conversations, redact), path)
+            conversations[0] = replace(first, tool_exchanges=(*first.tool_exchanges, *others))
+        return conversations
+
+
+def _fetches_a_secret(capture: Capture) -> bool:
+    """An SDK gets its keys by HTTP too, from STS or a vault, in more shapes than `scrub` knows."""
+    reply = (capture.response_body or b"").decode(errors="replace")
+    return not mcp_method(capture) and bool(_SECRET.search(reply) or any(find_keys(reply)))

@@ -13,12 +13,13 @@ import pytest
 from turntape.dialects.base import WireReply
 from turntape.display import visible
 from turntape.errors import TurntapeError
-from turntape.exchange import endpoint_of
-from turntape.model import Capture, RoundTrip
+from turntape.exchange import endpoint_of, read_request
+from turntape.model import Capture, Request, RoundTrip, Usage
 from turntape.tape import Tape, read_tape
 from turntape_replay.credentials import variables_set
+from turntape_replay.generate import tape_at
 from turntape_replay.oci_agent import dummy_config
-from turntape_replay.player import Player, ignoring
+from turntape_replay.player import Miss, Player, ignoring
 from turntape_replay.pytest_plugin.clients import Keep
 from turntape_replay.pytest_plugin.interception import intercepting, sockets_guarded
 from turntape_replay.pytest_plugin.options import options_of, several
@@ -56,11 +57,12 @@ class Run:
         self._misses: list[str] = []
         self._went_live = False
         self._recording = Recording()
+        self.throttle = Throttle(options.rpm, options.tpm, several(options.refuse))
         self.player = Player(
             ignoring(self._tape(), several(options.ignore)),
             real_tools=options.tools == "real",
             allow_repeats=options.allow_repeats,
-            throttle=Throttle(options.rpm, options.tpm, several(options.refuse)),
+            throttle=self.throttle if self.offline else None,
         )
 
     @property
@@ -68,17 +70,10 @@ class Run:
         return self.player.played if self.offline else self._recording.round_trips
 
     def answer(self, sent: Capture) -> WireReply | Keep | None:
-        is_model_call = endpoint_of(sent.method, sent.url) is not None
-        replays = self.mode != "record" and self.player.tape.conversations
-        answer = self.player.answer(sent) if replays else None
-        if isinstance(answer, WireReply):
-            return answer if self.offline else self._recording.keep(sent, answer)
-        if self.offline:
-            return self.miss(self._report().miss(answer).plain) if answer else None
-        if not is_model_call and (self.player.real_tools or _never_ends(sent)):
-            return None
-        self._went_live = True
-        return partial(self._recording.keep, sent)
+        if not self.offline:
+            return self._record(sent)
+        answer = self.player.answer(sent)
+        return self.miss(self._report().miss(answer).plain) if isinstance(answer, Miss) else answer
 
     def on_connect(self, host: str) -> None:
         if not self.player.real_tools:
@@ -105,25 +100,31 @@ class Run:
         if self._went_live and self._recording.round_trips:
             self._save()
 
+    def _record(self, sent: Capture) -> WireReply | Keep | None:
+        if endpoint := endpoint_of(sent.method, sent.url):
+            request = read_request(sent) or Request()
+            if refusal := self.throttle.refusal(endpoint.dialect.NAME, request, Usage()):
+                return refusal  # It is the test's own, so it stays off the tape.
+        elif self.player.real_tools or _never_ends(sent):
+            return None
+        replays = self.mode == "missing" and self.player.tape.conversations
+        if replays and isinstance(answer := self.player.answer(sent), WireReply):
+            return self._recording.keep(sent, answer)
+        self._went_live = True
+        return partial(self._recording.keep, sent)
+
     def _tape(self) -> Tape:
-        if not self._path.exists():
-            if self.offline:
-                name, command = self._relative(self._path), self._command("missing")
-                raise TurntapeError(f"There is no tape {name}. Record it: {command}")
-            return Tape(conversations=())
-        try:
-            return read_tape(self._path)
-        except TurntapeError:
-            if self.mode != "record":
-                raise
-            return Tape(conversations=())
+        exists = self._path.exists()
+        if self.offline and not exists:
+            name, command = self._relative(self._path), self._command("missing")
+            raise TurntapeError(f"There is no tape {name}. Record it: {command}")
+        return read_tape(self._path) if exists and self.mode != "record" else tape_at(self._path)
 
     def _save(self) -> None:
-        asked, earlier = self.options.redact, self.player.tape.redact
-        patterns = () if isinstance(asked, bool) else several(asked)
-        redact = (*(earlier or ()), *patterns) if asked or earlier is not None else None
+        redact = self.options.redact
+        patterns = () if redact is True else several(redact) if redact else None
         try:
-            self._recording.save(self._path, redact and tuple(dict.fromkeys(redact)))
+            self._recording.save(self._path, patterns, is_shared=self.options.allow_unused)
         except TurntapeError as error:
             raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
 

@@ -10,7 +10,7 @@ import msgspec
 from turntape.analysis.meaning import Meanings
 from turntape.analysis.tool_results import answered_calls
 from turntape.jsonvalue import Json, JsonObject, as_object, dump, parse
-from turntape.model import ToolCall, ToolResult
+from turntape.model import ToolCall, ToolDefinition, ToolResult
 from turntape.phrases import call_line
 from turntape.tape import Tape
 from turntape.tape.masking import Masker
@@ -18,6 +18,7 @@ from turntape_replay.pytest_plugin.run import Run
 from turntape_replay.stubs import Stubs
 
 _MOST_CALLS_LISTED = 5
+_UNDECLARED = inspect.Signature.empty
 
 
 class RecordedToolError(Exception):
@@ -33,25 +34,28 @@ class ToolStubs:
     def _stubs(self) -> Stubs:
         return Stubs.of(self._tape.conversations, self._tape.expect)
 
-    def by_name(self) -> dict[str, Callable[..., Any]]:
+    @functools.cached_property
+    def _offered(self) -> dict[str, ToolDefinition]:
         requests = (trip.request for trip in self._tape.round_trips if trip.request)
-        offered = (tool.name for request in requests for tool in request.tools)
-        names = dict.fromkeys([*self._stubs.names, *offered])
+        return {tool.name: tool for request in requests for tool in request.tools}
+
+    def by_name(self) -> dict[str, Callable[..., Any]]:
+        names = dict.fromkeys([*self._stubs.names, *self._offered])
         return {name: functools.partial(self._by_keywords, name) for name in names}
 
     def like[F: Callable[..., Any]](self, tool: F, name: str) -> F:
         if self._run.mode == "record":
             return tool
         signature = inspect.signature(tool)
-        returns_text = signature.return_annotation in (str, "str", signature.empty)
 
         @functools.wraps(tool)
         def stub(*args: Any, **kw: Any) -> Any:
-            arguments = dict(zip(signature.parameters, args, strict=False)) | kw
-            result = self._result(name, arguments)
+            given = dict(zip(signature.parameters, args, strict=False)) | kw
+            arguments = self._from_the_model(name, given, signature)
+            result = self._stubs.answer(ToolCall(name=name, arguments=arguments))
             if result is None and not self._run.offline:
                 return tool(*args, **kw)
-            return _value(result or self._miss(name, arguments), parsed=not returns_text)
+            return self._value(result or self._miss(name, arguments), signature.return_annotation)
 
         @functools.wraps(tool)
         async def async_stub(*args: Any, **kw: Any) -> Any:
@@ -60,18 +64,37 @@ class ToolStubs:
 
         return cast(F, async_stub if inspect.iscoroutinefunction(tool) else stub)
 
-    def _by_keywords(self, name: str, /, **arguments: Any) -> Any:
-        return _value(self._result(name, arguments) or self._miss(name, arguments), parsed=False)
+    def _by_keywords(self, name: str, /, **given: Any) -> Any:
+        arguments = _masked(self._tape, _as_json(given))
+        result = self._stubs.answer(ToolCall(name=name, arguments=arguments))
+        return self._value(result or self._miss(name, arguments), _UNDECLARED)
 
-    def _result(self, name: str, arguments: JsonObject) -> ToolResult | None:
-        given = _masked(self._tape, _as_json(arguments))
-        return self._stubs.answer(ToolCall(name=name, arguments=given))
+    def _from_the_model(self, name: str, given: JsonObject, signature: inspect.Signature) -> Json:
+        """A framework adds to the model's arguments: a context of its own, and the defaults."""
+        recorded = [as_object(call.arguments) for call in self._stubs.recorded_calls(name)]
+        schema = self._offered.get(name, ToolDefinition(name=name)).input_schema
+        if declared := as_object(as_object(schema).get("properties")):
+            given = {key: given[key] for key in given if key in set(declared).union(*recorded)}
+        arguments = _masked(self._tape, _as_json(given))
+        parameters = signature.parameters.values()
+        defaults = _as_json({p.name: p.default for p in parameters if p.default is not p.empty})
+        alike = (each for each in recorded if defaults | each == defaults | arguments)
+        return arguments if arguments in recorded else next(alike, arguments)
+
+    def _value(self, result: ToolResult, returns: Any) -> Any:
+        if returns is _UNDECLARED or result.structured or result.is_error:
+            self._run.player.stubbed.add(result)
+        if result.is_error:
+            raise RecordedToolError(result.text)
+        is_json = parse(result.text) is not None or result.text == "null"
+        wants_data = result.structured or returns not in (str, "str", _UNDECLARED)
+        return parse(result.text) if is_json and wants_data else result.text
 
     def _miss(self, name: str, arguments: JsonObject) -> ToolResult:
         recorded = self._stubs.recorded_calls(name)[:_MOST_CALLS_LISTED]
         known = "".join(f"\n  recorded: {call_line(name, each.arguments)}" for each in recorded)
         self._run.miss(
-            f"The tape has no result for {call_line(name, _as_json(arguments))}.{known}\n"
+            f"The tape has no result for {call_line(name, arguments)}.{known}\n"
             "Record it again with the real tool, or add a stub under the tape's `expect:`."
         )
 
@@ -104,18 +127,19 @@ def _change(
             return  # How a program words an error is not the tool's business.
         value = f"raised {error!r}"
     meanings = Meanings(tape.ignore)
-    text = value if isinstance(value, str) else dump(_as_json(value))
-    before, now = meanings.text(recorded.text), meanings.text(_masked(tape, text))
-    if before != now and before != meanings.text(_masked(tape, str(value))):
+    before = meanings.text(recorded.text)
+    now = [meanings.text(_masked(tape, each)) for each in _spellings(value, recorded)]
+    if before not in now:
         yield f"{call_line(made.name, made.arguments)} no longer gives what the model saw:"
-        yield from (line.plain for line in text_diff_lines(before, now, ("recorded", "now")))
+        yield from (line.plain for line in text_diff_lines(before, now[0], ("recorded", "now")))
 
 
-def _value(result: ToolResult, *, parsed: bool) -> Any:
-    if result.is_error:
-        raise RecordedToolError(result.text)
-    is_json = parse(result.text) is not None or result.text == "null"
-    return parse(result.text) if is_json and (parsed or result.structured) else result.text
+def _spellings(value: Any, recorded: ToolResult) -> Iterator[str]:
+    """The ways in which programs send a tool's value on. The first is the one to show."""
+    data, wrapper = _as_json(value), as_object(parse(recorded.text))
+    if recorded.structured and len(wrapper) == 1 and as_object(data).keys() != wrapper.keys():
+        yield dump(dict.fromkeys(wrapper, data))  # as google-genai does, under "result"
+    yield from [value, dump(data)] if isinstance(value, str) else [dump(data), str(value)]
 
 
 def _masked(tape: Tape, value: Json) -> Json:

@@ -32,6 +32,7 @@ _POSITIVE = click.IntRange(min=1)
 )
 @click.option("--ignore", multiple=True, metavar="REGEX", help="Text that may differ, as a date.")
 @click.option("--allow-repeats", is_flag=True, help="Answer a request however often it is sent.")
+@click.option("--allow-unused", is_flag=True, help="Pass even if round trips are left unused.")
 @click.option("--rpm", type=_POSITIVE, metavar="N", help="Refuse calls past N a minute.")
 @click.option("--tpm", type=_POSITIVE, metavar="N", help="Refuse calls past N tokens a minute.")
 @click.option("--refuse", type=_POSITIVE, multiple=True, metavar="N", help="Refuse the Nth call.")
@@ -42,6 +43,7 @@ def command(
     tools: str,
     ignore: tuple[str, ...],
     allow_repeats: bool,
+    allow_unused: bool,
     port: int,
     **quota: Any,
 ) -> None:
@@ -63,14 +65,16 @@ def command(
     report = Report(
         tape=tape,
         tape_name=str(tape_path),
-        record_again=_record_again(tape_path, program, tape.redact),
+        record_again=_record_again(tape_path, program),
         use_real_tools="add --tools real",
         allow_repeats="add --allow-repeats",
     )
-    raise click.exceptions.Exit(_replay(player, report, program, port))
+    raise click.exceptions.Exit(_replay(player, report, program, port, allow_unused))
 
 
-def _replay(player: "Player", report: "Report", program: tuple[str, ...], port: int) -> int:
+def _replay(
+    player: "Player", report: "Report", program: tuple[str, ...], port: int, allow_unused: bool
+) -> int:
     from turntape_recorder.proxy.child import run_child
     from turntape_recorder.proxy.embedded import running_proxy
     from turntape_replay.proxy import ReplayAddon, child_variables
@@ -87,8 +91,9 @@ def _replay(player: "Player", report: "Report", program: tuple[str, ...], port: 
         status = (
             run_child(program, child_variables(proxy, player)) if program else _serve(proxy.url)
         )
-    if player.unused and not misses:
-        stderr.print(report.unused(player.unused), soft_wrap=True)
+    unused = [] if allow_unused else player.unused
+    if unused and not misses:
+        stderr.print(report.unused(unused), soft_wrap=True)
     played = len({trip.id for trip in player.played})
     summary = [f"replayed {played} of {plural(len(player.tape.round_trips), 'round trip')}"]
     if player.throttle.refused:
@@ -96,7 +101,7 @@ def _replay(player: "Player", report: "Report", program: tuple[str, ...], port: 
     if misses:
         summary.append(f"{plural(len(misses), 'request')} missed the tape")
     warn("; ".join(summary) + ".")
-    return FOUND_DIFFERENCE if misses or player.unused else status
+    return FOUND_DIFFERENCE if misses or unused else status
 
 
 def _serve(url: str) -> int:
@@ -112,9 +117,8 @@ def _serve(url: str) -> int:
     return 0
 
 
-def _record_again(tape: Path, program: tuple[str, ...], redact: tuple[str, ...] | None) -> str:
-    masks = [] if redact is None else ["--redact", *(f"--redact-pattern={each}" for each in redact)]
+def _record_again(tape: Path, program: tuple[str, ...]) -> str:
     since = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}"
     record = ["turntape", "record", "--", *(program or ["CMD"])]
-    export = ["turntape", "export", "--since", since, "--format", "tape", *masks, "-o", str(tape)]
+    export = ["turntape", "export", "--since", since, "--format", "tape", "-o", str(tape)]
     return f"{shlex.join(record)} &&\n  {shlex.join(export)}"
