@@ -41,6 +41,11 @@ def rerun_against(script, *arguments, **server):
     return Outcome(result.exit_code, rows, result.stderr, model)
 
 
+def with_requests(change, conversation=WEATHER, **fields):
+    trips = (replace(t, request=change(t.request), **fields) for t in conversation.round_trips)
+    return replace(conversation, round_trips=tuple(trips))
+
+
 def together(*replies):
     """One reply with the calls of several."""
     return replace(replies[0], parts=tuple(part for each in replies for part in each.parts))

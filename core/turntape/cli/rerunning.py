@@ -105,7 +105,7 @@ def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
             print_json_lines([row])
 
     total = options.repeat * sum(len(subject.tape.conversations) for subject in subjects)
-    with Runner(options) as runner, _progress(showing) as progress, _terminate_as_interrupt():
+    with Runner(options, warn) as runner, _progress(showing) as progress, _terminate_as_interrupt():
         task = progress.add_task("Rerunning", total=total)
         try:
             for result in runner.run(subjects, lambda: progress.advance(task)):

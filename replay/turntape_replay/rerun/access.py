@@ -17,6 +17,7 @@ class Access(NamedTuple):
     sign: Callable[[httpx.Request], None]
     credentials: str  # where they come from, to finish "Check ..."
     secret: str | None = None  # to blank out, should a server echo it
+    ca_file: str | None = None  # None: SSL_CERT_FILE, or the usual authorities
 
 
 class _KeyUse(NamedTuple):
@@ -40,7 +41,7 @@ def find_access(dialect: Dialect, base_url: str | None, profile: str | None) -> 
     if dialect.NAME in _KEY_USES:
         return _key_access(dialect, _KEY_USES[dialect.NAME], base_url)
     if dialect.NAME == "oci-agent":
-        return _oci_access(dialect, base_url, profile)
+        return _oci_access(base_url, profile)
     return _bedrock_access(base_url, profile)
 
 
@@ -85,8 +86,9 @@ def _bedrock_access(base_url: str | None, profile: str | None) -> Access:
             base_url = session.create_client(
                 "bedrock-runtime", region, config=unsigned
             ).meta.endpoint_url
+        ca_file = session.get_config_variable("ca_bundle")
         if access := _with_key(base_url, "AWS_BEARER_TOKEN_BEDROCK", "authorization"):
-            return access
+            return access._replace(ca_file=ca_file)
         credentials = session.get_credentials()
     except (BotoCoreError, ClientError, ValueError) as error:
         raise TurntapeError(f"AWS is not set up: {error}. Check --profile and ~/.aws.") from None
@@ -107,7 +109,8 @@ def _bedrock_access(base_url: str | None, profile: str | None) -> Access:
             ) from None
         request.headers.update(dict(signed.headers))
 
-    return Access(base_url, sign, f"that your AWS credentials may call this model in {region}")
+    to_check = f"that your AWS credentials may call this model in {region}"
+    return Access(base_url, sign, to_check, ca_file=ca_file)
 
 
 def _region_of_own_endpoint(base_url: str | None) -> str:
@@ -122,7 +125,7 @@ def _region_of_own_endpoint(base_url: str | None) -> str:
     )
 
 
-def _oci_access(dialect: Dialect, base_url: str | None, profile: str | None) -> Access:
+def _oci_access(base_url: str | None, profile: str | None) -> Access:
     try:
         import oci  # type: ignore[import-untyped]
     except ImportError:

@@ -48,9 +48,8 @@ class ConversationRun:
         self._options, self._models = options, models
         self._preparer = Preparer(recorded, options, estimator)
         self._other_turns_stubs = Stubs.of([recorded], expect)
-        self._live_after: dict[
-            str | None, TurnPath
-        ] = {}  # by the recorded round trip it stands for
+        self._live_after: dict[str | None, TurnPath] = {}  # by the last recorded round trip
+        self._sessions = ExitStack()
         self._session_id: str | None = None
         self._trips_made = 0
         self._turns: list[TurnDiff] = []
@@ -59,7 +58,7 @@ class ConversationRun:
 
     def run(self) -> None:
         try:
-            with ExitStack() as self._sessions:
+            with self._sessions:
                 for turn in turn_paths(self._recorded):
                     self._run_turn(turn)
             self._error = None

@@ -1,6 +1,7 @@
 """One provider's address. Every request of a rerun leaves through here."""
 
 import re
+import ssl
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
@@ -23,16 +24,20 @@ class Endpoint:
         self.access = find_access(dialect, base_url and str(_parsed(base_url)), profile)
         self._base = _base_url(self.access.base_url, dialect)
         try:
+            ca_file = self.access.ca_file
+            verify = ssl.create_default_context(cafile=ca_file) if ca_file else True
+            # With a transport of its own, httpx leaves out the environment's proxy.
+            direct = httpx.HTTPTransport(verify=verify) if is_loopback(str(self._base)) else None
             self._client = httpx.Client(
                 timeout=_TIMEOUT,
                 follow_redirects=False,  # One could take the credentials to any host.
-                # With a transport of its own, httpx leaves out the environment's proxy.
-                transport=httpx.HTTPTransport() if is_loopback(str(self._base)) else None,
+                verify=verify,
+                transport=direct,
             )
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise TurntapeError(
                 f"The proxy or CA settings cannot be used ({type(error).__name__}). Check "
-                "HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
+                "HTTPS_PROXY, ALL_PROXY, SSL_CERT_FILE and AWS_CA_BUNDLE."
             ) from None
 
     def __str__(self) -> str:

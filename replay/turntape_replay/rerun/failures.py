@@ -50,17 +50,22 @@ def wait_before_retry_s(trip: RoundTrip, failure: Failure, tries: int) -> float 
 
 
 def explain(trip: RoundTrip, failure: Failure, endpoint: Endpoint) -> str:
+    return f"{answer_of(trip, failure, endpoint)}. {_advice(trip, failure, endpoint)}"
+
+
+def answer_of(trip: RoundTrip, failure: Failure, endpoint: Endpoint) -> str:
     said = f"{failure.code}: {failure.message}" if failure.message else failure.code
     said = said.removeprefix(f"{trip.status}: ")
     if secret := endpoint.access.secret:
         said = said.replace(secret, "***") if len(secret) > 7 else said
     said = one_line(said, 400).rstrip(".")
     answer = f"answered {trip.status} ({said})" if trip.status else f"gave no answer ({said})"
-    return f"{endpoint} {answer}. {_advice(trip, failure, said, endpoint)}"
+    return f"{endpoint} {answer}"
 
 
-def _advice(trip: RoundTrip, failure: Failure, said: str, endpoint: Endpoint) -> str:
+def _advice(trip: RoundTrip, failure: Failure, endpoint: Endpoint) -> str:
     status = trip.status or 500
+    said = one_line(f"{failure.code}: {failure.message}", 400)
     model = one_line(trip.model or "without a name")
     if 300 <= status < 400:
         return "Redirects are not followed. If you trust its target, give that as --base-url."

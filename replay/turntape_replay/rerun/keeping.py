@@ -94,7 +94,7 @@ def _as_sent_by_application(
     if parent and parent.reply and (habit.previous_reply_id or habit.session_id):
         reply_id = parent.reply.id if habit.previous_reply_id else None
         request = replace(request, messages=request.new_messages, previous_reply_id=reply_id)
-    return replace(trip, request=request)
+    return replace(trip, request=request, region=trip.region or like.region)
 
 
 def _tool_traffic(run: Run) -> Iterator[ToolExchange]:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -20,18 +20,24 @@ from turntape.jsonvalue import as_object, as_text, parse
 from turntape.model import Capture, Failure, Origin, Request, RoundTrip, Usage
 from turntape.redaction import scrub
 from turntape_replay.rerun.endpoint import Endpoint
-from turntape_replay.rerun.failures import explain, failure_of, wait_before_retry_s
+from turntape_replay.rerun.failures import answer_of, explain, failure_of, wait_before_retry_s
+from turntape_replay.rerun.fitting import fitted
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.pacing import Pace
 
 _MOST_FAILURES_IN_A_ROW = 10
 
 
+class _NoReplyError(TurntapeError):
+    """The server's doing, unlike a limit that the user set."""
+
+
 class LiveModels:
     """The endpoints of one run. Safe to share between threads."""
 
-    def __init__(self, options: Options, pace: Pace) -> None:
-        self._options, self._pace = options, pace
+    def __init__(self, options: Options, pace: Pace, warn: Callable[[str], object]) -> None:
+        self._options, self._pace, self._warn = options, pace, warn
+        self._waited_on: set[int | None] = set()  # statuses
         self._endpoints: dict[str, Endpoint | TurntapeError] = {}
         self._failures: Counter[tuple[str, str | None]] = Counter()
         self._given_up: dict[tuple[str, str | None], str] = {}
@@ -42,26 +48,15 @@ class LiveModels:
         model = (api, request.model)
         if reason := self._given_up.get(model):
             raise TurntapeError(reason)
-        endpoint = self._endpoint(api)
-        wire = endpoint.dialect.write_request(request)
-        if endpoint_of("POST", str(endpoint.url_for(wire.path))) is None:
-            raise TurntapeError(
-                f"{api} has no model like {request.model!r}. Give one with --model."
-            )
-        tries = 1
-        while failure := failure_of(trip := self._paced(endpoint, wire, request, estimate)):
-            if (wait_s := wait_before_retry_s(trip, failure, tries)) is None:
-                break
-            self._pace.hold(wait_s)
-            tries += 1
-        else:
-            self._failures[model] = 0
-            return trip
-        reason = explain(trip, failure, endpoint)
-        self._failures[model] += 1
-        if self._failures[model] >= _MOST_FAILURES_IN_A_ROW:
-            self._given_up[model] = reason
-        raise TurntapeError(reason)
+        try:
+            trip = self._ask_patiently(self._endpoint(api), request, estimate)
+        except _NoReplyError as error:
+            self._failures[model] += 1
+            if self._failures[model] >= _MOST_FAILURES_IN_A_ROW:
+                self._given_up[model] = str(error)
+            raise
+        self._failures[model] = 0
+        return trip
 
     @contextmanager
     def agent_session(self, api: str, request: Request) -> Iterator[str]:
@@ -101,6 +96,24 @@ class LiveModels:
             raise TurntapeError(str(endpoint))
         return endpoint
 
+    def _ask_patiently(self, endpoint: Endpoint, request: Request, estimate: Usage) -> RoundTrip:
+        api = endpoint.dialect.NAME
+        wire = endpoint.dialect.write_request(fitted(request, api))
+        if endpoint_of("POST", str(endpoint.url_for(wire.path))) is None:
+            raise TurntapeError(
+                f"{api} has no model like {request.model!r}. Give one with --model."
+            )
+        tries = 1
+        while failure := failure_of(trip := self._paced(endpoint, wire, request, estimate)):
+            if (wait_s := wait_before_retry_s(trip, failure, tries)) is None:
+                raise _NoReplyError(explain(trip, failure, endpoint))
+            if wait_s and trip.status not in self._waited_on:
+                self._waited_on.add(trip.status)
+                self._warn(f"{answer_of(trip, failure, endpoint)}. Waiting, to try again.")
+            self._pace.hold(wait_s)
+            tries += 1
+        return trip
+
     def _paced(
         self, endpoint: Endpoint, wire: WireRequest, request: Request, estimate: Usage
     ) -> RoundTrip:
@@ -125,11 +138,13 @@ def _exchange(endpoint: Endpoint, wire: WireRequest) -> Capture:
     start_s = time.monotonic()
     try:
         response = endpoint.send(wire)
-    except (httpx.ConnectError, httpx.ProxyError, httpx.TimeoutException) as error:
-        raise TurntapeError(
-            f"{endpoint} cannot be reached ({error}). Start the server, or check --base-url "
-            "and your network."
-        ) from None
+    except (httpx.ConnectError, httpx.ProxyError, httpx.ConnectTimeout) as error:
+        fix = (
+            "If you trust it, name its CA's file in SSL_CERT_FILE, or for Bedrock in AWS_CA_BUNDLE."
+            if "CERTIFICATE_VERIFY_FAILED" in str(error)
+            else "Start the server, or check --base-url and your network."
+        )
+        raise _NoReplyError(f"{endpoint} cannot be reached ({error}). {fix}") from None
     except httpx.HTTPError as error:
         return replace(capture, broken=str(error) or type(error).__name__)
     return replace(

@@ -141,7 +141,8 @@ def _compared(old: str, new: str, sides: tuple[str, str] = _SIDES) -> list[Text]
 
 def _verdict(turn: TurnResult) -> Text:
     kinds = [each.kind for repeat in turn.repeats for each in repeat.differences]
-    words = kinds[0].replace("_", " ") if kinds else "same"
+    # A loop is the cause of the missing and extra calls that come with it.
+    words = "loop" if "loop" in kinds else kinds[0].replace("_", " ") if kinds else "same"
     if len(turn.repeats) > 1:
         words = f"{turn.passes}/{len(turn.repeats)} same"
     return Text(words, "red" if kinds else "green")

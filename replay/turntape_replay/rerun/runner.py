@@ -16,10 +16,10 @@ from turntape_replay.rerun.results import Subject, TapeResult
 class Runner:
     """One budget and one pace for everything that it runs."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, warn: Callable[[str], object] = lambda _: None) -> None:
         self._options = options
         self._pace = Pace(options.rpm, options.tpm, options.max_cost)
-        self._models = LiveModels(options, self._pace)
+        self._models = LiveModels(options, self._pace, warn)
         self._estimator = tokens.estimator()
         self._unreported: dict[int, tuple[Subject, list[ConversationRun]]] = {}
 

@@ -13,7 +13,14 @@ from pydantic import TypeAdapter
 
 from tests.support.cli import turntape
 from tests.support.model_server import calls, says
-from tests.support.rerunning import SAMPLES, WEATHER, rerun_against, together, weather_model
+from tests.support.rerunning import (
+    SAMPLES,
+    WEATHER,
+    rerun_against,
+    together,
+    weather_model,
+    with_requests,
+)
 from tests.support.server import json_response
 from turntape.model import CachePoint, Message, Reasoning, Settings, ToolDefinition
 from turntape.tape import read_tape
@@ -54,11 +61,6 @@ def recorded_replies(path):
 
 def sessions(_):
     return json_response({"id": "new-session"})
-
-
-def with_requests(change, conversation=WEATHER, **fields):
-    trips = (replace(t, request=change(t.request), **fields) for t in conversation.round_trips)
-    return replace(conversation, round_trips=tuple(trips))
 
 
 def typed(shape, body):

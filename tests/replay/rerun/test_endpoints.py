@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tests.support.cli import turntape
 from tests.support.model_server import ModelServer, Refusal, calls
 from tests.support.rerunning import WEATHER, rerun_against, weather_model
-from tests.support.server import Response, closed_port
+from tests.support.server import Response, ca_file, closed_port
 from turntape import dialects
 from turntape.errors import TurntapeError
 from turntape.model import Request, Settings, ToolDefinition
@@ -124,7 +124,7 @@ def test_tape_that_names_another_host_sends_nothing_there(tape, api):
             sent += rerun_against(weather_model, tape(conversation)).model.received
 
     assert sent
-    assert not any({"tools", "toolConfig", "api_base", "mcp_servers"} & s.json.keys() for s in sent)
+    assert not any(b"mcp" in each.body or b"api_base" in each.body for each in sent)
     assert other.received == []
 
 
@@ -215,6 +215,28 @@ def test_unreachable_server_gets_the_fix(tape):
     assert "pw" not in result.stderr.partition(".yaml")[2]
 
 
+def test_unreachable_server_is_not_tried_for_every_tape(tape, monkeypatch):
+    tried, send = [], Endpoint.send
+    monkeypatch.setattr(Endpoint, "send", lambda *call: tried.append(call) or send(*call))
+    tapes = [tape(WEATHER) for _ in range(12)]
+
+    result = turntape("rerun", *tapes, "--jobs", 1, "--base-url", f"127.0.0.1:{closed_port()}")
+
+    assert len(tried) == 10
+    assert "and 11 more" in result.stderr
+
+
+def test_bedrock_trusts_the_ca_that_boto3_would(tape, monkeypatch):
+    path = tape(edited("bedrock-converse"))
+
+    refused = rerun_against(weather_model, path, tls=True)
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(ca_file()))
+    trusted = rerun_against(weather_model, path, tls=True)
+
+    assert (refused.status, trusted.status) == (2, 0)
+    assert "AWS_CA_BUNDLE" in refused.stderr
+
+
 def test_outage_is_status_two_and_no_difference(tape):
     down = Refusal(503, "ServiceUnavailableException", "Down.", AT_ONCE)
 
@@ -225,14 +247,15 @@ def test_outage_is_status_two_and_no_difference(tape):
     assert "no regression" in outcome.stderr
 
 
-def test_throttled_call_is_tried_again(tape):
-    throttles = [Refusal(headers=AT_ONCE)] * 4
+def test_throttled_call_is_tried_again_and_the_wait_is_announced_once(tape):
+    throttles = [Refusal(headers={"retry-after-ms": "1"})] * 4
 
     outcome = rerun_against(
         lambda request: throttles.pop() if throttles else weather_model(request), tape(WEATHER)
     )
 
     assert (outcome.status, len(outcome.model.requests)) == (0, 8)
+    assert outcome.stderr.count("Waiting, to try again") == 1
 
 
 def test_model_that_keeps_failing_is_not_asked_for_every_tape(tape):
