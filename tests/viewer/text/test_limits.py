@@ -14,9 +14,22 @@ def test_the_verdict_comes_first():
     assert page(THROTTLED, rpm=3)[:4] == [
         "2 of 6 calls were refused: too many requests a minute (inferred).",
         "Waiting up to a minute helps. The limit is 3 requests a minute.",
-        "Fix: raise the limit to 4 requests a minute, or pace requests (up to 30 s slower).",
+        "Fix: raise the limit to at least 4 requests a minute, or pace requests.",
         "",
     ]
+
+
+def test_refusals_that_outlast_a_minute_point_to_a_daily_quota():
+    trips = [passed(0), *(refused(at, "Too many tokens.") for at in range(10, 620, 20))]
+
+    assert page(trips)[1:3] == [
+        "Whether waiting helps is not known.",
+        "Next: look for a daily quota or one of 0, since nothing passed for 10 min.",
+    ]
+
+
+def test_slowing_down_is_no_fix_for_a_quota_of_zero():
+    assert "quota is 0" in page([refused(0, "Over the limit of 0 requests per minute.")])[2]
 
 
 def test_the_chart_marks_the_limit_and_the_refusals_under_a_full_quota():

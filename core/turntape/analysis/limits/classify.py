@@ -34,12 +34,13 @@ _BILLING = re.compile(
     r"insufficient (quota|credit|balance|funds)|credit balance|more credits|out of credits"
     r"|key limit exceeded|spend(ing)? (limit|cap)|billing (error|hard limit|not active)"
     r"|organization usage limit|reached your specified|credits are depleted|payment required"
-    r"|budget (has been )?exceeded|exceeded budget|extra usage is required"
+    r"|budget (has been )?exceeded|exceeded budget|extra usage is required|out of extra usage"
+    r"|spend alert|billing to be enabled"
 )
 _CONTEXT = re.compile(
     r"context (length|window|limit|size)|(input|prompt) (is )?too long|too many (input|total) tok"
     r"|input token count.{0,40}exceeds|maximum prompt length|reduce the length of the messages"
-    r"|input tokens exceed|too many total text bytes"
+    r"|input tokens exceed|too many total text bytes|`inputs` tokens \+"
 )
 # The first sign that matches decides: a day outranks a minute in an error that lists both.
 _SIGNS: tuple[tuple[Cause, re.Pattern[str]], ...] = (
@@ -48,33 +49,36 @@ _SIGNS: tuple[tuple[Cause, re.Pattern[str]], ...] = (
         "daily_quota",
         re.compile(
             r"per ?(hour|day|week|month)|\b[rt]pd\b|\b(daily|weekly|monthly) |per 86400 ?s|byday"
-            r"|usage limit (has been )?(reached|exceeded)"
+            r"|usage limit (has been )?(reached|exceeded)|quota will reset after \d+h"
         ),
     ),
+    # A gateway can list every limit that it has, whichever was met.
+    ("unknown", re.compile(r"[rt]pm ?/ ?[rt]pm|tpm limit.{0,80}rpm limit")),
     ("concurrency", re.compile(r"concurren|too many connections|simultaneous")),
     (
         "tokens",
         re.compile(
             r"too many tokens|tokens? ?per ?(min|model|base)|\b[io]?tpm\b|token (rate )?limit"
             r"|tokens (per|/) ?\w* ?min|token count|byminute ?(input|output)?tokens"
-            r"|number of tokens|tokens\W{1,4}code"
+            r"|number of (request )?tokens|tokens\W{1,4}code"
+            r"|(reached for|limit type:) tokens"
         ),
     ),
     (
         "requests",
         re.compile(
-            r"requests? ?per ?(min|sec|model|base|project)|\brp[ms]\b|(call|request) rate limit"
+            r"requests? ?per ?(min|sec|model|base|project)|\brp[ms]\b|(call|requests?) rate limit"
             r"|requests / ?min|models per min|byminute|slow down|too many requests, please wait"
             r"|number of requests|sent too many requests|requests\W{1,4}code"
-            r"|request rate is too high|reached for requests"
+            r"|request rate is too high|(reached for|limit type:) requests"
         ),
     ),
     (
         "overloaded",
         re.compile(
-            r"overloaded|high demand|(no|over|at|insufficient) ?capacity|capacity exceeded"
-            r"|service ?unavailable|^unavailable|model ?not ?ready"
-            r"|resource exhausted\W+please try again later"
+            r"overloaded|high (demand|traffic)|(no|over|at|insufficient) ?capacity"
+            r"|capacity exceeded|service ?unavailable|^unavailable|model ?not ?ready"
+            r"|resource exhausted\W+please try again later|currently processing too many"
         ),
     ),
 )
@@ -104,7 +108,8 @@ class Stated(msgspec.Struct, frozen=True, kw_only=True):
 
 def is_refusal(status: int | None, error: Failure) -> bool:
     """False for validation, authentication and server errors, and for broken connections."""
-    words = _words(f"{error.code} {error.message or ''}")
+    # A name in the message, such as a tool's `get_credit_balance`, stays one word.
+    words = f"{_words(error.code)} {(error.message or '')[:_LONGEST_TEXT].lower()}"
     return (
         status in _REFUSING_STATUSES
         or bool(_REFUSING_CODE.search(_words(error.code)))
@@ -116,7 +121,7 @@ def classify(
     provider: Provider, status: int | None, error: Failure, headers: Mapping[str, str], body: str
 ) -> Stated:
     """Read a refusal: its code and message, then the rest of its `body`, then its headers."""
-    text = f"{error.code} {error.message or ''} {body}"[:_LONGEST_TEXT].lower()
+    text = f"{error.code}: {error.message or ''} {body}"[:_LONGEST_TEXT].lower()
     evidence = _quoted(error)
     cause = _cause_in(text, provider, status)
     if cause == "unknown" and (header := hints.spent_header(headers)):
@@ -125,12 +130,14 @@ def classify(
     limit = hints.stated_limit(text)
     if cause in ("requests", "tokens") and _period_s(text, wait_s) > _AN_HOUR_S:
         cause = "daily_quota"
+    # Google asks for a wait of seconds even when the quota is a day's.
+    trusted_s = None if cause == "unknown" and "quota exceeded for metric" in text else wait_s
     return Stated(
         cause=cause,
-        waiting_helps=limit != 0 and _waiting_helps(cause, wait_s),
+        waiting_helps=limit != 0 and _waiting_helps(cause, trusted_s),
         retry_after_s=wait_s,
         evidence=evidence,
-        limit=limit if cause in ("requests", "tokens") else None,
+        limit=limit if cause in ("requests", "tokens") or limit == 0 else None,
         on_output=cause == "tokens" and bool(re.search(r"output.?tokens.?per|otpm", text)),
     )
 

@@ -13,7 +13,7 @@ from turntape.analysis.limits.classify import Stated, is_refusal
 from turntape.analysis.limits.incidents import find_incidents
 from turntape.analysis.limits.inference import Fit, fit
 from turntape.analysis.limits.load import Load
-from turntape.analysis.limits.refusals import Captures, read_stated, refusals
+from turntape.analysis.limits.refusals import Captures, read_stated, refusals, stall
 from turntape.analysis.limits.report import (
     PER_MINUTE,
     Headroom,
@@ -143,6 +143,7 @@ def _report(
     tries = frame[frame["call"].isin(frame["call"][frame["reported"]])]
     guessed = any(each.guessed for each in refused)
     turn = capacity.turn_cost(frame, trips, fitted)
+    stalled = stall(frame)
     report = QuotaReport(
         scope=scope,
         attempts=len(frame),
@@ -153,6 +154,8 @@ def _report(
         turn=turn,
         capacity=capacity.capacity(turn, limits.values()) if turn else None,
         retries=retries.summarise(tries, guessed=guessed) if refused else None,
+        is_zero=any(said.limit == 0 for said in stated.values()),
+        stalled_s=float(stalled.max() - stalled.min()) if len(stalled) else None,
         notes=(
             *(notes.on_fit(found, rule, int((~timed["passed"]).sum())) if found else ()),
             *notes.on_charging(recorded, rule, found),

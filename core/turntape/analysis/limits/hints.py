@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from turntape.analysis.limits.rules import Dimension, Provider
 
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
+_COUNT = r"\d{1,3}(?:,\d{3}){1,4}|\d{1,15}"
 _UNIT = r"(?:milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _SPAN = re.compile(rf"({_NUMBER}) ?({_UNIT})")
 _STATED_WAIT = re.compile(
@@ -24,7 +25,7 @@ _LIMIT_HEADERS: dict[Dimension, tuple[str, ...]] = {
     ),
 }
 _STATED_LIMIT = re.compile(
-    r"(?:(?<!rate )\blimit:? |\blimit of |quotavalue\W{1,8})(\d[\d,]{0,15}+)(?! ?/)"
+    r"(?:(?<!rate )\blimit:? |\blimit of |quota(?:_limit_)?value\W{1,8})(\d[\d,]{0,15}+)(?! ?/)"
 )
 _UNDER_A_MINUTE = re.compile(r"per ?(second|[1-5]?\d ?s)|\brps\b")
 _ORGANISATION_LIMIT = re.compile(r"(\d[\d,]{0,15}) (?:input |output )?(?:tokens|requests) per min")
@@ -44,8 +45,8 @@ def stated_wait_s(text: str, headers: Mapping[str, str]) -> float | None:
 
 def stated_figure(name: str, text: str) -> int | None:
     """One of the figures in "limit 30000, used 14567, requested 24754"."""
-    found = re.search(rf"\b{name}:? ~?(\d{{1,15}})\b", text)
-    return int(found[1]) if found else None
+    found = re.search(rf"\b{name}:? ~?({_COUNT})\b", text)
+    return int(found[1].replace(",", "")) if found else None
 
 
 def stated_limit(text: str) -> int | None:

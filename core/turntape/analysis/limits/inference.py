@@ -1,5 +1,6 @@
 """Find the limits under which the calls that passed would pass, and the refused ones would not."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -9,11 +10,14 @@ from msgspec.structs import replace
 
 from turntape.analysis.limits.load import Charging, Load, lowest
 from turntape.analysis.limits.report import Limit
-from turntape.analysis.limits.rules import MINUTE_S, Dimension, Floats, Mask, Rule
+from turntape.analysis.limits.rules import MINUTE_S, Dimension, Floats, Mask, Rule, Window
 
 _NEARLY_ALL = 0.95
 _MOST = 0.85
 _FEWEST = 3  # refusals that an estimate of tokens must rest on, since their sizes are unknown
+_MANY = 10
+_ROUGHLY = 0.2
+_WINDOWS: tuple[Window, ...] = ("sliding", "bucket", "fixed")
 
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,22 +38,65 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     rows: pd.Index  # what the columns below stand for
     blamed: dict[Dimension, Mask]  # refusals with no stated cause that each limit explains
     in_use: dict[Dimension, Floats]
-    explained: int
+    unexplained: Mask
     undecided: tuple[Limit, ...]  # estimates that explain the same refusals equally well
 
 
 def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
     """`frame` holds timed calls, with the `cause` that each refusal states."""
-    first = _fit_window(frame, rule, given)
-    refused = (~frame["passed"]).sum()
-    if not refused or (not first.exceeded and first.explained >= _NEARLY_ALL * refused):
-        return first
-    other = replace(rule, window="bucket" if rule.window == "sliding" else "sliding")
-    second = _fit_window(frame, other, given)
-    return max(first, second, key=lambda each: (each.explained, -len(each.exceeded)))
+    refused = ~frame["passed"].to_numpy()
+    rules = [replace(rule, window=each) for each in dict.fromkeys((rule.window, *_WINDOWS))]
+    # Calls differ in size, so some token limit can often be found for what a count explains.
+    tokens_in_doubt = "requests" not in given and any(_is_a_count(frame, each) for each in rules)
+    fits = []
+    for each in rules:
+        fewest = math.inf if tokens_in_doubt else _FEWEST if each == rule else _MANY
+        fits.append(found := _fit_window(frame, each, given, fewest))
+        few_left = found.unexplained.sum() <= (1 - _NEARLY_ALL) * refused.sum()
+        if not refused.any() or found.undecided or (few_left and not found.exceeded):
+            return found
+    best = min(fits, key=lambda each: (each.unexplained.sum(), len(each.exceeded)))
+    return _roughly(fits[0], frame, given) or best
 
 
-def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fit:
+def _is_a_count(frame: pd.DataFrame, rule: Rule) -> bool:
+    """Whether some limit on requests explains the refusals that give no reason."""
+    unstated = (frame["cause"] == "unknown").to_numpy()
+    if not unstated.any():
+        return False
+    (trial,) = _trials(frame, "requests", rule, None, unstated)
+    return bool(trial.possible[unstated].mean() >= _NEARLY_ALL)
+
+
+def _roughly(found: Fit, frame: pd.DataFrame, given: Mapping[Dimension, Limit]) -> Fit | None:
+    """Blame the one given limit that the load stayed close to, though nothing fits exactly.
+
+    Real logs miss a few calls and stamp others late.
+    """
+    passed, left = frame["passed"].to_numpy(), found.unexplained
+    close = {}
+    for name, limit in given.items():
+        share = found.in_use[name] / limit.low
+        near = left & (share >= 1 - _ROUGHLY)
+        if near.sum() >= max(_MANY, _MOST * left.sum()) and share[passed].max() < 1 + _ROUGHLY:
+            close[name] = near
+    if len(close) != 1:
+        return None
+    ((name, near),) = close.items()
+    unstated = near & (frame["cause"] == "unknown").to_numpy()
+    return replace(
+        found,
+        limits=found.limits | {name: given[name]},
+        exceeded=tuple(each for each in found.exceeded if each.dimension != name),
+        blamed=found.blamed | {name: found.blamed[name] | unstated},
+        unexplained=left & ~near,
+    )
+
+
+def _fit_window(
+    frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit], fewest: float
+) -> Fit:
+    """A token limit is estimated from no fewer than `fewest` refusals that give no reason."""
     cause = frame["cause"]
     unstated = (cause == "unknown").to_numpy()
     stated: dict[Dimension, Mask] = {
@@ -66,15 +113,15 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
     # The load in a log's first minute may have begun before the log did.
     at = frame["at"].to_numpy()
     judged = (at >= at[0] + MINUTE_S) | (at[-1] < at[0] + 2 * MINUTE_S)
-    blamed = _blame(trials["requests"], trials["tokens"], unstated, judged)
+    blamed = _blame(trials["requests"], trials["tokens"], unstated, judged, fewest)
     limits: dict[Dimension, Limit] = {}
-    explained = 0
+    unexplained = ~frame["passed"].to_numpy()
     for dimension, trial in trials.items():
         said = stated[dimension] & trial.possible
         if not trial.known and not _covers(said, stated[dimension], judged, _MOST):
             said[:] = False
         due = blamed[dimension] | said
-        explained += int(due.sum())
+        unexplained &= ~due
         if trial.known:
             limits[dimension] = given[dimension]
         elif due.any():
@@ -91,7 +138,7 @@ def _fit_window(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit
         rows=frame.index,
         blamed=blamed,
         in_use={name: trial.load.in_use(trial.limit) for name, trial in trials.items()},
-        explained=explained,
+        unexplained=unexplained,
         undecided=tuple(_estimate(name, rivals[name], unstated) for name in rivals if is_tie),
     )
 
@@ -139,7 +186,9 @@ def _largest(load: Load) -> Floats:
     return np.full_like(load.asked, load.asked.max())
 
 
-def _blame(requests: Trial, tokens: Trial, refused: Mask, judged: Mask) -> dict[Dimension, Mask]:
+def _blame(
+    requests: Trial, tokens: Trial, refused: Mask, judged: Mask, fewest: float
+) -> dict[Dimension, Mask]:
     """An estimated limit is believed only if it explains refusals that the other cannot."""
     by_requests, by_tokens = requests.possible & refused, tokens.possible & refused
     together = _covers(by_requests | by_tokens, refused, judged, _MOST)
@@ -153,7 +202,7 @@ def _blame(requests: Trial, tokens: Trial, refused: Mask, judged: Mask) -> dict[
     only_tokens = by_tokens & ~by_requests
     is_tokens = tokens.known or (
         together
-        and only_tokens.sum() >= enough
+        and only_tokens.sum() >= max(enough, fewest)
         and (only_tokens & tokens.likely).sum() >= only_tokens.sum() / 2
     )
     # A count of requests is exact, so a full one settles the cause whatever the tokens were.

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from turntape.analysis.limits.rules import LARGEST_LIMIT, MINUTE_S, Dimension, Floats, Mask, Rule
-from turntape.analysis.limits.traffic import charges
+from turntape.analysis.limits.traffic import charges, clock
 
 # Logs give whole seconds, and no clock is quite the provider's. So a load is known only between
 # the least (-1) and the most (1) that it can have been; 0 takes the times as they stand.
@@ -31,9 +31,8 @@ class Load:
     """One dimension of the timed calls in a table. Only those that passed use the quota."""
 
     def __init__(self, frame: pd.DataFrame, dimension: Dimension, charging: Charging) -> None:
-        times = frame["at"].to_numpy(float)
-        self._at = times - times[0]
-        self._slides = charging.rule.window == "sliding"
+        self._at = clock(frame)
+        self._window = charging.rule.window
         self.passed: Mask = frame["passed"].to_numpy(bool)
         if dimension == "requests":
             self.asked = kept = np.ones(len(frame))
@@ -44,13 +43,14 @@ class Load:
         self._kept_before = _running(self.kept)
         self._extra = (self.asked - kept).clip(0) * self.passed * (flight_s > 0) * charging.holds
         self._ends = self._at + flight_s
-        self._fixed: dict[Lean, Floats] = {}
+        self._counted: dict[Lean, Floats] = {}
 
     def in_use(self, limit: float, lean: Lean = 0) -> Floats:
         """Just before each call. A bucket drains at a rate that depends on the `limit`."""
-        if lean not in self._fixed:
-            self._fixed[lean] = self._held(lean) + (self._last_minute(lean) if self._slides else 0)
-        return self._fixed[lean] if self._slides else self._fixed[lean] + self._debt(limit, lean)
+        drains = self._window == "bucket"
+        if lean not in self._counted:
+            self._counted[lean] = self._held(lean) + (0 if drains else self._in_window(lean))
+        return self._counted[lean] + self._debt(limit, lean) if drains else self._counted[lean]
 
     def smallest_limit(self, lean: Literal[-1, 0]) -> int:
         """The lowest limit under which the calls that passed do pass."""
@@ -62,7 +62,7 @@ class Load:
         def peak(limit: float) -> float:
             return float((self.in_use(limit, lean) + asked)[self.passed].max(initial=1))
 
-        if self._slides:
+        if self._window != "bucket":
             return math.ceil(peak(0) - _ROUNDING)
         return lowest(lambda limit: peak(limit) <= limit + _ROUNDING, 1)
 
@@ -76,9 +76,10 @@ class Load:
             return np.asarray(np.searchsorted(self._at, self._at + _BLUR_S, "right"))
         return np.arange(len(self._at))
 
-    def _last_minute(self, lean: Lean) -> Floats:
-        expired = np.searchsorted(self._at, self._at - MINUTE_S - lean * _BLUR_S, "right")
-        used: Floats = self._kept_before[self._earlier(lean)] - self._kept_before[expired]
+    def _in_window(self, lean: Lean) -> Floats:
+        length_s = self._at % MINUTE_S + _ROUNDING if self._window == "fixed" else MINUTE_S
+        expired = np.searchsorted(self._at, self._at - length_s - lean * _BLUR_S, "right")
+        used: Floats = (self._kept_before[self._earlier(lean)] - self._kept_before[expired]).clip(0)
         return used
 
     def _debt(self, limit: float, lean: Lean) -> Floats:

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from turntape.analysis.limits.inference import Fit
-from turntape.analysis.limits.report import Refusal
-from turntape.analysis.limits.rules import Rule
+from turntape.analysis.limits.report import Refusal, span
+from turntape.analysis.limits.rules import Rule, Window
 from turntape.display import plural
+
+_WINDOWS: dict[Window, str] = {
+    "sliding": "is counted over a sliding minute",
+    "bucket": "refills steadily",
+    "fixed": "starts afresh on each minute",
+}
 
 
 def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str]:
@@ -35,7 +42,7 @@ def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
             f"not the one that was in force{instead}. Capacity and what-ifs still use it."
         )
     if fit.charging.rule.window != rule.window:
-        how = "refills steadily" if rule.window == "sliding" else "is counted over a sliding minute"
+        how = _WINDOWS[fit.charging.rule.window]
         yield f"The calls that passed fit a quota that {how}, so that is assumed."
     if fit.undecided:
         requests, tokens = fit.undecided
@@ -43,10 +50,15 @@ def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
             f"A limit of {requests.span} requests a minute would explain the refusals, "
             f"and so would one of {tokens.span} tokens."
         )
-    elif (unexplained := refused - fit.explained) > refused / 10:
+    elif (unexplained := int(fit.unexplained.sum())) > refused / 10:
+        loads = (
+            f"{span(*np.quantile(used[fit.unexplained], [0.1, 0.9]).round().astype(int))} {name}"
+            for name, used in fit.in_use.items()
+            if name == "requests" or used.any()
+        )
         yield (
-            f"The recorded load does not single out a limit for {plural(unexplained, 'refusal')}. "
-            "Calls that are not recorded here may share the quota."
+            f"No one limit explains {plural(unexplained, 'refusal')}, at a load of "
+            f"{' and '.join(loads)}. Calls that are not recorded here may share the quota."
         )
 
 
@@ -69,5 +81,5 @@ def _about_reservations(rule: Rule, fit: Fit | None) -> str:
     if fit and fit.charging.rule.default_max_tokens != rule.default_max_tokens:
         return "Calls passed that this would have refused, so it is left out."
     if fit and fit.blamed["requests"].any() and fit.limits["requests"].source == "estimate":
-        return "Set it: if that comes back late, a token limit looks just like a request limit."
+        return "Set it: reservations that came back late would look just like this request limit."
     return "Set it."

@@ -7,7 +7,7 @@ import pandas as pd
 
 from turntape.analysis.limits.classify import A_FEW_MINUTES_S, Stated, classify
 from turntape.analysis.limits.inference import Fit
-from turntape.analysis.limits.report import Cause, Refusal
+from turntape.analysis.limits.report import PER_MINUTE, Cause, Refusal
 from turntape.analysis.limits.retries import is_bodiless
 from turntape.analysis.limits.rules import MINUTE_S, Provider
 from turntape.model import Capture, Failure, TripSummary
@@ -15,6 +15,7 @@ from turntape.model import Capture, Failure, TripSummary
 type Captures = Callable[[str], Sequence[Capture]]
 
 _LONGEST_BODY = 16_000
+_LONGEST_FULL_S = 1.5 * MINUTE_S
 
 
 def read_stated(
@@ -51,7 +52,7 @@ def refusals(
     )
     rows = rows[rows["reported"]]
     inferred = dict(_inferred(fit)) if fit else {}
-    may_be_zero = not frame["passed"].any() and _longest_run_s(rows["at"]) > MINUTE_S
+    stalled = set(stall(frame).index)
     for index, first, last, recovered in rows[["first", "last", "recovered"]].itertuples(name=None):
         trip, said = trips[index], stated[index]
         guessed = is_bodiless(trip)
@@ -62,8 +63,8 @@ def refusals(
         elif cause == "unknown":
             helps = True if helps is None and recovered else helps
             evidence += "; the log gives no reason" * guessed + "; a later try passed" * recovered
-        elif may_be_zero and helps and cause in ("requests", "tokens"):
-            helps = None  # A quota of zero looks like a full one, until it stays full.
+        if helps and index in stalled and cause in PER_MINUTE:
+            helps = None
         yield Refusal(
             round_trip=trip.id,
             cause=cause,
@@ -78,9 +79,18 @@ def refusals(
         )
 
 
-def _longest_run_s(times: "pd.Series[float]") -> float:
+def stall(frame: pd.DataFrame) -> "pd.Series[float]":
+    """The times of the refusals after the last call that passed, if they outlast a minute's quota.
+
+    A quota of zero, or a day's, looks like a full one until it stays full.
+    """
+    last_passed = frame["at"][frame["passed"]].max()
+    times: pd.Series[float] = frame["at"][
+        frame["cause"].isin(PER_MINUTE) & ~(frame["at"] <= last_passed)
+    ].dropna()
     gaps = times.diff()
-    return float(gaps.where(gaps <= MINUTE_S).groupby((gaps > MINUTE_S).cumsum()).sum().max())
+    runs_s = gaps.where(gaps <= MINUTE_S).groupby((gaps > MINUTE_S).cumsum()).sum()
+    return times if runs_s.max() > _LONGEST_FULL_S else times[:0]
 
 
 def _inferred(fit: Fit) -> Iterator[tuple[int, tuple[Cause, str]]]:

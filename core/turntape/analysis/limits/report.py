@@ -23,12 +23,22 @@ type Change = Literal[
     "higher_limit", "lower_max_tokens", "caching", "drop_tools", "cap_results", "pacing"
 ]
 
+# What a minute's load can explain.
+PER_MINUTE: tuple[Cause, ...] = ("requests", "tokens", "unknown")
 
-PER_MINUTE: tuple[Cause, ...] = (
-    "requests",
-    "tokens",
-    "unknown",
-)  # what a minute's load can explain
+
+def rounded_up(count: int) -> int:
+    """To three figures."""
+    return -_rounded_down(-count)
+
+
+def span(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{_rounded_down(low):,} to {rounded_up(high):,}"
+
+
+def _rounded_down(count: int) -> int:
+    step: int = 10 ** max(0, len(str(abs(count))) - 3)
+    return count // step * step
 
 
 class Scope(msgspec.Struct, frozen=True, kw_only=True):
@@ -65,11 +75,7 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def span(self) -> str:
-        """A range is rounded outwards, to three figures."""
-        if self.low == self.high:
-            return f"{self.low:,}"
-        step = 10 ** max(0, len(str(self.low)) - 3)
-        return f"{self.low // step * step:,} to {-(-self.high // step) * step:,}"
+        return span(self.low, self.high)
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
@@ -193,6 +199,8 @@ class QuotaReport(msgspec.Struct, frozen=True, kw_only=True):
     turn: TurnCost | None
     capacity: Capacity | None
     retries: Retries | None
+    is_zero: bool  # the provider says that the limit is 0
+    stalled_s: float | None  # refusals went on this long, and nothing passed again
     notes: tuple[str, ...]  # what was assumed, and what could not be known
     # The rest needs the times of the calls.
     demand: Figures | None = None

@@ -17,7 +17,8 @@ type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 type Dimension = Literal["requests", "tokens"]
 type Ceilings = Mapping[Dimension, int | None]
-type Window = Literal["sliding", "bucket"]  # a bucket holds a minute's worth, and refills steadily
+# A bucket holds a minute's worth, and refills steadily. A fixed window empties on the minute.
+type Window = Literal["sliding", "bucket", "fixed"]
 type Reservation = Literal["input", "input_plus_max_tokens", "larger_of_both"]
 type Provider = Literal[
     "anthropic",

@@ -23,7 +23,7 @@ class _Meter:
     def __init__(self, limit: float, window: Window) -> None:
         self._limit = limit
         self._refill_per_s = limit / MINUTE_S
-        self._slides = window == "sliding"
+        self._window = window
         self._now = -math.inf
         self._draining = 0.0
         self._held = 0.0
@@ -46,8 +46,10 @@ class _Meter:
         return now
 
     def take(self, now: float, amount: float) -> None:
-        if self._slides:
+        if self._window == "sliding":
             self.hold(now + MINUTE_S, amount)
+        elif self._window == "fixed":
+            self.hold((now // MINUTE_S + 1) * MINUTE_S, amount)
         else:
             self.shortfall(now, 0)
             self._draining += amount

@@ -79,5 +79,11 @@ def charges(frame: pd.DataFrame, rule: Rule) -> tuple[Floats, Floats, Floats]:
     return asked, rule.kept(prompt, cached, max_tokens, output), latency_s.clip(0, MINUTE_S)
 
 
+def clock(frame: pd.DataFrame) -> Floats:
+    """Seconds from the start of the first call's minute, which keeps the sums exact."""
+    at: Floats = frame["at"].to_numpy(float)
+    return at - float(at[0] // MINUTE_S * MINUTE_S)
+
+
 def _column(values: Sequence[float | None]) -> Floats:
     return np.array(values, dtype=float)

@@ -3,16 +3,22 @@
 import math
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pandas as pd
 
 from turntape.analysis.limits.load import Charging, Load
 from turntape.analysis.limits.prompts import RESULT_CAP_TOKENS, Makeup
-from turntape.analysis.limits.report import Change, Limit, Simulation, SmallestQuota, WhatIf
+from turntape.analysis.limits.report import (
+    Change,
+    Limit,
+    Simulation,
+    SmallestQuota,
+    WhatIf,
+    rounded_up,
+)
 from turntape.analysis.limits.retries import demand_of
 from turntape.analysis.limits.rules import Dimension
 from turntape.analysis.limits.simulator import Call, Gate, count_refused, waits
-from turntape.analysis.limits.traffic import charges
+from turntape.analysis.limits.traffic import charges, clock
 from turntape.display import plural
 
 _MOST_SIMULATED = 20_000
@@ -60,7 +66,9 @@ def simulate(
             for change, description, changed in _lighter(demand, charging, makeup)
         ]
         if higher := _higher(rpm, tpm, smallest):
-            what_ifs.append(what_if("higher_limit", f"raise the limit to {higher} a minute", 0))
+            what_ifs.append(
+                what_if("higher_limit", f"raise the limit to at least {higher} a minute", 0)
+            )
         pacing = f"pace requests (up to {math.ceil(max(baseline)):,} s slower)"
         what_ifs.append(what_if("pacing", pacing, 0))
     gate = Gate(rpm, tpm, charging.rule.window)
@@ -85,16 +93,17 @@ def _worst_stretch(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _calls(frame: pd.DataFrame, charging: Charging) -> Iterator[Call]:
     asked, kept, flight_s = charges(frame, charging.rule)
-    at = frame["at"].to_numpy()
-    return map(
-        Call._make, np.column_stack([at - at[0], asked, kept, flight_s * charging.holds]).tolist()
-    )
+    columns = clock(frame), asked, kept, flight_s * charging.holds
+    return map(Call, *(column.tolist() for column in columns))
 
 
 def _higher(rpm: int | None, tpm: int | None, smallest: SmallestQuota) -> str:
     needs = [(rpm, smallest.rpm, "requests"), (tpm, smallest.tpm, "tokens")]
-    higher = [f"{need:,} {unit}" for limit, need, unit in needs if limit and need and need > limit]
-    return " and ".join(higher)
+    return " and ".join(
+        f"{rounded_up(need):,} {unit}"
+        for limit, need, unit in needs
+        if limit and need and need > limit
+    )
 
 
 def _lighter(
@@ -105,7 +114,7 @@ def _lighter(
     cap = 256 * math.ceil(demand["output"].max() * _OUTPUT_MARGIN / 256)
     reserved = demand["max_tokens"].replace(0, rule.default_max_tokens)
     if rule.reserves != "input" and 0 < cap < reserved.max():
-        description = f"set max_tokens to {cap:,} (above the longest reply)"
+        description = f"set max_tokens to {cap:,}"
         yield "lower_max_tokens", description, demand.assign(max_tokens=reserved.clip(upper=cap))
     if rule.cache_reads_free and ((cached := _cacheable(demand)) > demand["cached"]).any():
         yield "caching", "turn on prompt caching", demand.assign(cached=cached)

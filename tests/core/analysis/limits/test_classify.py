@@ -23,6 +23,7 @@ REFUSALS = {
         ("azure", 429, "RateLimitReached", "Rate limit of 15 per 60s exceeded for UserByMinute."),
         ("openai", 429, LIMITED, "Reached on requests per min (RPM): Limit 3, Used 3, Requested 1"),
         ("bedrock", 429, "ThrottlingException", "Your request rate is too high."),
+        ("openai", 429, "429", "Requests rate limit exceeded"),
         ("openai", 429, "slow_down", "Your traffic rose too fast."),
         ("anthropic", 429, "rate_limit_error", "Over the limit of 50 requests per minute."),
         ("vertex", 429, GOOGLE, "Quota exceeded for online_prediction_requests_per_base_model"),
@@ -32,6 +33,9 @@ REFUSALS = {
         ("bedrock", 429, "ThrottlingException", "Too many tokens, please wait."),
         ("openai", 200, LIMITED, TPM + "Limit 900, Used 800, Requested 200. Try again in 6.6s."),
         ("groq", 429, LIMITED, TPM + "Limit 900, Used 800, Requested 200." + UPSELL),
+        ("openai", 429, LIMITED, TPM + "Limit 30,000, Used 29,900, Requested 754."),
+        ("openai", 429, "429", "Rate limit exceeded for this key. Limit type: tokens."),
+        ("anthropic", 429, "rate_limit_error", "Number of request tokens is over your rate limit."),
         ("azure", 429, "429", "Requests have exceeded token rate limit of your tier."),
         ("anthropic", 429, "rate_limit_error", "Over 20,000 input tokens per minute. Reduce the "
          "prompt length or the maximum tokens requested."),
@@ -94,6 +98,8 @@ REFUSALS = {
         ("anthropic", 429, "rate_limit_error", "Rate limited"),
         ("gemini", 429, GOOGLE, "Resource has been exhausted (e.g. check quota)."),
         ("gemini", 429, GOOGLE, PLAN),
+        ("gemini", 429, GOOGLE, "Quota exceeded for metric: requests, limit: 20. Retry in 9s."),
+        ("openai", 429, "429", "Crossed TPM / RPM limit. current rpm: 5, current tpm: 0"),
         ("oci", 429, "TooManyRequests", "The request is throttled for tenant 1."),
         ("openai", 429, "429", "Too Many Requests"),
         ("bedrock", 400, "ServiceQuotaExceededException", None),
@@ -131,6 +137,8 @@ def test_each_kind_of_refusal_gets_its_cause_and_verdict(verdict, sample):
         (400, "ValidationException", None),
         (400, "ValidationException", "max_tokens: 99999 is above the limit for this model."),
         (400, "invalid_request_error", "Unknown parameter: 'rate_limit'."),
+        (400, "invalid_request_error", "Invalid schema for function 'get_credit_balance'."),
+        (400, "invalid_request_error", "`max_tokens` must be less than the `context_window`."),
         (401, "authentication_error", "Invalid key. See the billing page."),
         (403, "AccessDeniedException", "The model is unavailable to this account."),
         (404, "model_unavailable", "There is no such model."),
@@ -161,6 +169,7 @@ def test_a_limit_a_second_is_not_taken_for_one_a_minute():
 
 def test_a_limit_of_zero_never_frees_up():
     assert google("GenerateRequestsPerMinutePerProject", value="0").waiting_helps is False
+    assert read("Requests per minute", body='{"quota_limit_value": "0"}').waiting_helps is False
 
 
 def test_a_spend_cap_is_found_in_the_details():

@@ -15,6 +15,7 @@ from tests.support.composed_load import (
     throttled,
 )
 from turntape.analysis.limits.rules import LimitsConfig
+from turntape.analysis.limits.simulator import Call, Gate
 
 SEEDS = range(3)
 
@@ -89,6 +90,34 @@ def test_a_quota_that_refills_steadily_is_recognised():
     quota = quota_of(trips)
 
     assert (quota.window, quota.limit("requests").low) == ("bucket", 4)
+
+
+def test_a_quota_that_starts_afresh_on_each_minute_is_recognised():
+    gate = Gate(40, None, "fixed")
+    trips = [
+        throttled(int(at)) if gate.offer(Call(at, 0, 0)) else passed(int(at), size)
+        for at, size in random_arrivals(Random(1), per_minute=60, minutes=6)
+    ]
+
+    quota = quota_of(trips)
+
+    assert (quota.window, quota.limit("requests").low) == ("fixed", 40)
+    assert quota.simulation.refused_in_simulation == len(quota.refusals)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_few_calls_behind_a_request_limit_are_never_blamed_on_tokens(seed):
+    arrivals = random_arrivals(Random(seed), per_minute=8, minutes=1 + seed % 2)
+
+    assert "tokens" not in causes(quota_of(behind_a_quota(arrivals, rpm=2 + seed % 3)))
+
+
+def test_a_given_limit_is_blamed_though_the_log_misses_a_few_calls():
+    trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=6), rpm=50)
+    del trips[::15]
+
+    assert list(causes(quota_of(trips, rpm=50))) == ["requests"]
+    assert list(causes(quota_of(trips, rpm=100))) == ["unknown"]
 
 
 def test_a_log_that_starts_mid_incident_still_gives_the_limit():

@@ -53,8 +53,7 @@ def _quota(quota: QuotaReport, width: int, *, full: bool, alone: bool) -> Iterat
     if full and not alone:
         yield from wrapped([_summary(quota)], width)
     if chart := quota.chart:
-        what = "in the last minute" if quota.window == "sliding" else "used and not yet refilled"
-        title = f"{chart.dimension.capitalize()} {what}"
+        title = f"{chart.dimension.capitalize()} {words.IN_USE[quota.window]}"
         yield from wrapped([line(title, "dim")], width)
         yield from chart_lines(chart, quota.limit(chart.dimension), width)
         yield BLANK

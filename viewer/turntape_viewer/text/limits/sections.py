@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict
 
-from turntape.analysis.limits.report import Incident, QuotaReport, Refusal, Share
+from turntape.analysis.limits.report import Incident, QuotaReport, Refusal, Share, rounded_up
 from turntape.display import plural
 from turntape_viewer.text.limits import words
 from turntape_viewer.text.limits.lines import Line, line
@@ -72,7 +72,8 @@ def retries(quota: QuotaReport) -> Iterator[Line]:
         facts.append(f"{tried.never_passed:,} never passed")
     yield line("; ".join(facts) + (" (a guess, by caller and time)." if tried.guessed else "."))
     hit = Counter(refusal.conversation for refusal in quota.refusals if refusal.conversation)
-    for conversation, count in hit.most_common(1):
+    # A guess by caller and time cannot tell busy conversations apart.
+    for conversation, count in hit.most_common(1) if len(hit) == 1 or not tried.guessed else ():
         yield line(
             f"{'Likely hit' if tried.guessed else 'Hit'} hardest: conversation "
             f"{conversation[: words.SHORT_ID]}, with {plural(count, 'refusal')}.",
@@ -130,12 +131,12 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
             f"A call averages {load.average_input_tokens or 0:,} in "
             f"and {load.average_output_tokens or 0:,} out."
         )
-    if quota.incidents and (smallest := quota.smallest_quota):
-        tokens = f" and ~{smallest.tpm:,} tokens" if smallest.tpm else ""
-        reserved = ", with reservations" if (smallest.tpm or 0) > (load.peak_tpm or 0) else ""
+    if quota.what_ifs and (smallest := quota.smallest_quota):
+        tokens = f" and ~{rounded_up(smallest.tpm):,} tokens" if smallest.tpm else ""
+        reserved = ", with reservations" * ((smallest.tpm or 0) > 1.1 * (load.peak_tpm or 0))
         yield line(
             f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute"
-            f"{reserved}. Ask for more: refusals also hold back work that no log shows."
+            f"{reserved}." + " Ask for more: refusals hold back other work." * bool(quota.refusals)
         )
 
 

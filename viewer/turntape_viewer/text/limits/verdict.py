@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from turntape.analysis.limits.report import Cause, LimitsReport, QuotaReport, Refusal
+from turntape.analysis.limits.report import PER_MINUTE, Cause, LimitsReport, QuotaReport, Refusal
 from turntape.display import plural
 from turntape_viewer.text.limits import words
 from turntape_viewer.text.limits.lines import Line, line
@@ -19,19 +19,19 @@ def verdict(report: LimitsReport) -> Iterator[Line]:
         yield line(headroom(report.quotas[0]))
         return
     refused = [refusal for quota in hit for refusal in quota.refusals]
-    where = f", on {len(hit)} models" if len(hit) > 1 else ""
-    count = f"{len(refused):,} of {plural(attempts, 'call')} {words.was(len(refused))} refused"
-    yield line(f"{count}{where}: {causes(refused)}.", "bold red", refused[0].round_trip)
+    count = f"{len(refused):,} of {plural(attempts, 'call')}"
+    were = f"refused on {len(hit)} models" if len(hit) > 1 else f"{words.was(len(refused))} refused"
+    yield line(f"{count} {were}: {causes(refused)}.", "bold red", refused[0].round_trip)
     cause = main_cause(refused)
     worst = max(hit, key=lambda quota: sum(each.cause == cause for each in quota.refusals))
-    whose = "The worst-hit model's" if len(hit) > 1 else "The"
+    whose = "The worst-hit" if len(hit) > 1 else "The"
     limit = worst.limit(cause)
     ceiling = (
         f" {whose} limit is {words.limit(limit)} a minute." if limit and not limit.disproved else ""
     )
     yield line(f"{waiting(refused)}.{ceiling}")
-    label = "Next" if cause == "unknown" else "Fix"
-    which = "" if all(each.cause == cause for each in refused) else " for the first"
+    label = "Next" if cause == "unknown" or worst.stalled_s else "Fix"
+    which = "" if all(each.cause == cause for each in refused) else " for the first cause"
     yield line(f"{label}{which}: {_remedy(worst, cause)}.")
 
 
@@ -64,8 +64,18 @@ def waiting(refusals: Sequence[Refusal]) -> str:
 
 
 def _remedy(quota: QuotaReport, cause: Cause) -> str:
-    if cause in ("requests", "tokens") and quota.what_ifs:
-        return ", or ".join(each.description for each in quota.what_ifs[:2] if not each.refused)
+    if quota.is_zero and cause in (*PER_MINUTE, "daily_quota"):
+        return "this model's quota is 0, so ask for one, or use another model"
+    if quota.stalled_s and cause in PER_MINUTE:
+        stalled = words.duration(quota.stalled_s)
+        return f"look for a daily quota or one of 0, since nothing passed for {stalled}"
+    if cause in ("requests", "tokens"):
+        if all(each.waiting_helps is False for each in quota.refusals):
+            return words.REMEDIES["request_too_large" if cause == "tokens" else "daily_quota"]
+        if cures := [each for each in quota.what_ifs[:2] if not each.refused]:
+            return ", or ".join(
+                "pace requests" if each.change == "pacing" else each.description for each in cures
+            )
     if cause == "unknown" and quota.limits:
         return "check the limits below, and look for other traffic that shares the quota"
     return words.REMEDIES[cause]

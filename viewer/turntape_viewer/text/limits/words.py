@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from turntape.analysis.limits.report import Cause, Change, Limit, LimitSource, Scope
+from turntape.analysis.limits.rules import Window
 from turntape.display import one_line
 
 CAUSES: dict[Cause, str] = {
@@ -25,8 +26,7 @@ REMEDIES: dict[Cause, str] = {
     "overloaded": "retry with back-off, or fall back to another model or region",
     "context_length": "shorten the history or the tool results",
     "concurrency": "run fewer calls at once",
-    "unknown": "give the limits with --rpm and --tpm, or capture the full error with "
-    "`turntape record`",
+    "unknown": "give --rpm and --tpm, or capture the full error with `turntape record`",
 }
 WAITING_HELPS: dict[Cause, str] = {
     "overloaded": "Waiting usually helps",
@@ -40,6 +40,11 @@ CHANGES: dict[Change, str] = {
     "cap_results": "capped tool results",
     "higher_limit": "a higher limit",
     "pacing": "paced requests",
+}
+IN_USE: dict[Window, str] = {
+    "sliding": "in the last minute",
+    "bucket": "used and not yet refilled",
+    "fixed": "since the minute began",
 }
 _SOURCES: dict[LimitSource, str] = {
     "flag": "as given",
