@@ -1,7 +1,8 @@
 """What `turntape record` adds to a call, beside a direct connection and bare mitmdump.
 
-    uv run python -m benchmarks.proxy [--calls 10000] [--streams 200] [--samples 600]
+    uv run python benchmarks/proxy.py [--quick]
 
+Latency is by the clock, so it needs a quiet machine. CPU time does not.
 Exits with 1 if a target is missed.
 """
 
@@ -16,14 +17,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import psutil
 
-from tests.support.server import ca_file, certificate_file, closed_port
 from turntape.store import Store
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.server import ca_file, certificate_file, closed_port
 
 MOST_ADDED = 1.2  # times what bare mitmdump adds
 MOST_MEMORY_GROWTH = 1.15  # from the first half of the load to its end
@@ -38,6 +42,16 @@ STREAMING_ON = "def responseheaders(flow):\n    flow.response.stream = True\n"
 LAST_CHUNK = b"0\r\n\r\n"
 
 numbers = itertools.count()
+
+
+class Size(NamedTuple):
+    calls: int
+    streams: int  # open at once
+    samples: int  # of each latency
+
+
+FULL = Size(calls=10_000, streams=200, samples=600)
+QUICK = Size(calls=1_000, streams=50, samples=200)
 
 
 def chunked(data):
@@ -136,13 +150,12 @@ async def load(route, streams, calls, after_call=lambda count: None):
 
 
 @contextmanager
-def started(program, port, *arguments):
+def started(program, *arguments):
     command = [Path(sys.executable).with_name(program), *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.PIPE)
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     try:
-        process.stdout.readline()  # Both proxies print once they listen.
-        while not any(each.laddr.port == port for each in process.net_connections()):
-            time.sleep(0.05)
+        if not process.stdout.readline():  # Both proxies print once they listen.
+            sys.exit(process.stderr.read().decode())
         yield process
     finally:
         with suppress(psutil.NoSuchProcess):
@@ -154,7 +167,7 @@ def started(program, port, *arguments):
 def turntape(folder, model_port, store):
     port = closed_port()
     options = ("--port", port, "--upstream-ca", ca_file(), "--store", folder / store)
-    with started("turntape", port, "record", *options) as process:
+    with started("turntape", "record", *options) as process:
         yield Route(model_port, port, folder / "ca" / "mitmproxy-ca-cert.pem"), process
 
 
@@ -166,8 +179,12 @@ def mitmdump(folder, model_port):
     settings += ["listen_host=127.0.0.1", "flow_detail=0", "termlog_verbosity=error"]
     (folder / "ready.py").write_text("def running():\n    print('ready', flush=True)\n")
     options = ("-p", port, "-s", folder / "streaming.py", "-s", folder / "ready.py")
-    with started("mitmdump", port, *options, *(f"--set={each}" for each in settings)):
-        yield Route(model_port, port, folder / "ca" / "mitmproxy-ca-cert.pem")
+    with started("mitmdump", *options, *(f"--set={each}" for each in settings)) as process:
+        yield Route(model_port, port, folder / "ca" / "mitmproxy-ca-cert.pem"), process
+
+
+def cpu_seconds(process):
+    return sum(process.cpu_times()[:2])
 
 
 def stored_questions(store_path):
@@ -175,18 +192,29 @@ def stored_questions(store_path):
         return {trip.request.messages[-1].text for trip in store.round_trips() if trip.reply}
 
 
-def compare(folder, model_port, options):
-    with ExitStack() as stack:
-        routes = {
-            "direct": Route(model_port, None, ca_file()),
-            "turntape": stack.enter_context(turntape(folder, model_port, "latency"))[0],
-            "mitmdump": stack.enter_context(mitmdump(folder, model_port)),
-        }
-        times = asyncio.run(latencies(routes, options.samples))
+def compare(folder, model_port, size):
+    with (
+        turntape(folder, model_port, "latency") as (recorded, proxy),
+        mitmdump(folder, model_port) as (bare, bare_proxy),
+    ):
+        direct = Route(model_port, None, ca_file())
+        routes = {"direct": direct, "mitmdump": bare, "turntape": recorded}
+        processes = (bare_proxy, proxy, *proxy.children())
+        before = [cpu_seconds(each) for each in processes]
+        times = asyncio.run(latencies(routes, size.samples))
+        bare_cpu, proxy_cpu, writer_cpu = (
+            (cpu_seconds(each) - start) * 1000 / (2 * size.samples)
+            for each, start in zip(processes, before, strict=True)
+        )
         for name, route in routes.items():
             began = time.monotonic()
-            ended = asyncio.run(load(route, options.streams, options.calls // 5))
+            ended = asyncio.run(load(route, size.streams, size.calls // 5))
             print(f"{name}: {len(ended) / (time.monotonic() - began):.0f} streams a second")
+    yield (
+        proxy_cpu <= bare_cpu * MOST_ADDED,
+        f"CPU for a call: mitmdump {bare_cpu:.2f} ms, turntape {proxy_cpu:.2f} ms, "
+        f"ratio {proxy_cpu / bare_cpu:.2f}; the writer, off the path, {writer_cpu:.2f} ms",
+    )
     for measure, direct in times["direct"].items():
         ours, bare = (times[name][measure] - direct for name in ("turntape", "mitmdump"))
         yield (
@@ -196,32 +224,32 @@ def compare(folder, model_port, options):
         )
 
 
-def endure(folder, model_port, options):
-    sizes = []
+def endure(folder, model_port, size):
+    weights = []
     with turntape(folder, model_port, "load") as (route, process):
 
         def weigh(count):
-            if count % (options.calls // 10) == 0:
+            if count % (size.calls // 10) == 0:
                 family = [process, *process.children()]
-                sizes.append(sum(each.memory_info().rss for each in family) // 2**20)
+                weights.append(sum(each.memory_info().rss for each in family) // 2**20)
 
-        ended = asyncio.run(load(route, options.streams, options.calls, weigh))
+        ended = asyncio.run(load(route, size.streams, size.calls, weigh))
     kept = len(ended.keys() & stored_questions(folder / "load"))
-    yield kept == options.calls, f"{options.streams} at once: {kept} of {options.calls} stored"
-    yield sizes[-1] <= max(sizes[:5]) * MOST_MEMORY_GROWTH, f"MiB at each tenth: {sizes}"
+    yield kept == size.calls, f"{size.streams} at once: {kept} of {size.calls} stored"
+    yield weights[-1] <= max(weights[:5]) * MOST_MEMORY_GROWTH, f"MiB at each tenth: {weights}"
 
 
-def kill_under_load(folder, model_port, options):
+def kill_under_load(folder, model_port, size):
     killed = []
     with turntape(folder, model_port, "killed") as (route, process):
 
         def kill(count):
-            if count == options.calls // 2:
+            if count == size.calls // 2:
                 for each in [*process.children(), process]:  # The writer gets no time to finish.
                     each.kill()
                 killed.append(time.monotonic())
 
-        ended = asyncio.run(load(route, options.streams, options.calls, kill))
+        ended = asyncio.run(load(route, size.streams, size.calls, kill))
     lost = ended.keys() - stored_questions(folder / "killed")
     oldest = max((killed[0] - ended[question] for question in lost), default=0)
     yield oldest <= 1, f"kill -9: the oldest of {len(lost)} lost calls ended {oldest:.2f} s earlier"
@@ -229,10 +257,8 @@ def kill_under_load(folder, model_port, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--calls", type=int, default=10_000)
-    parser.add_argument("--streams", type=int, default=200)
-    parser.add_argument("--samples", type=int, default=600)
-    options = parser.parse_args()
+    parser.add_argument("--quick", action="store_true", help="a tenth of the load")
+    size = QUICK if parser.parse_args().quick else FULL
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
     model_port = closed_port()
@@ -242,7 +268,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TURNTAPE_HOME"] = folder
         for part in (compare, endure, kill_under_load):
-            for is_met, line in part(Path(folder), model_port, options):
+            for is_met, line in part(Path(folder), model_port, size):
                 print("met   " if is_met else "MISSED", line, flush=True)
                 misses += not is_met
     return 1 if misses else 0

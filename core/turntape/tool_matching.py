@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from turntape.jsonvalue import Json, as_object, canonical, parse
 from turntape.model import RoundTrip, ToolCall, ToolExchange, ToolResult
+from turntape.redaction import REMOVED
 from turntape.tool_traffic import path_segments
 
 LONGEST_TOOL_WAIT = timedelta(minutes=10)
@@ -95,7 +96,8 @@ def _in_time(call: _Call, exchanges: Sequence[ToolExchange], moments: list[float
 
 def _score(call: _Call, exchange: ToolExchange) -> tuple[bool, bool, int] | None:
     """None unless the arguments agree and two kinds of evidence, or the name, speak for it."""
-    sent = {name: _plain(value) for name, value in as_object(exchange.arguments).items()}
+    arguments = as_object(exchange.arguments)
+    sent = {name: _plain(value) for name, value in arguments.items() if value != REMOVED}
     in_path = path_segments(exchange.capture.url)
     agreeing = 0
     for name, value in as_object(call.call.arguments).items():
