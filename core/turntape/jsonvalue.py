@@ -53,6 +53,8 @@ def as_text(value: Json) -> str | None:
 
 
 def as_count(value: Json) -> int | None:
-    """A count, which some models write as `28.0`. Anything else is unknown."""
+    """A count, which some models write as `28.0` or `"28"`. Anything else is unknown."""
+    if isinstance(value, str):
+        value = parse(value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return int(value) if is_number and 0 <= value < 2**48 else None

@@ -7,7 +7,7 @@ import msgspec
 
 from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text
 from turntape.model import Capture, Origin
-from turntape_recorder.formats.http import headers_of, moment_of, with_plain_bodies
+from turntape_recorder.formats.http import headers_of, method_of, moment_of, with_plain_bodies
 from turntape_recorder.formats.json_objects import Fields
 
 
@@ -36,7 +36,7 @@ def read_interaction(interaction: Json, origin: Origin) -> Capture:
     capture = Capture(
         kind="file",
         origin=origin,
-        method=(as_text(request.get("method")) or "POST").upper(),
+        method=method_of(as_text(request.get("method")) or "POST"),
         url=url.partition("#")[0],
         request_headers=request_headers,
         request_body=_body(request),

@@ -61,8 +61,7 @@ def csv_messages(chunks: Chunks, delimiter: str) -> Iterator[tuple[int, bytes]]:
     """The line of each row that holds a message, and that message."""
     csv.field_size_limit(max(csv.field_size_limit(), bounds.MAX_RECORD_BYTES))
     text = io.TextIOWrapper(as_file(chunks), "utf-8", errors="surrogateescape", newline="")
-    lines = iter(lambda: text.readline(2 * bounds.MAX_RECORD_BYTES), "")
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = csv.reader(_bounded_lines(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for row in rows:
@@ -72,6 +71,13 @@ def csv_messages(chunks: Chunks, delimiter: str) -> Iterator[tuple[int, bytes]]:
             line = rows.line_num + 1
     except csv.Error as error:
         raise UnreadableError(f"was read as CSV up to line {line}: {error}.") from None
+
+
+def _bounded_lines(text: io.TextIOBase) -> Iterator[str]:
+    while line := text.readline(bounds.MAX_RECORD_BYTES + 1):
+        if len(line) > bounds.MAX_RECORD_BYTES:
+            raise csv.Error(f"it is over the limit of {bounds.in_mib(bounds.MAX_RECORD_BYTES)}")
+        yield line
 
 
 def _text(message: Json) -> bytes:

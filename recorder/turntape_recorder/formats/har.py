@@ -7,7 +7,7 @@ import msgspec
 
 from turntape.jsonvalue import Json
 from turntape.model import Capture, Origin
-from turntape_recorder.formats.http import headers_of, moment_of, with_plain_bodies
+from turntape_recorder.formats.http import headers_of, method_of, moment_of, with_plain_bodies
 from turntape_recorder.formats.json_objects import Fields
 
 
@@ -80,7 +80,7 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
     capture = Capture(
         kind="file",
         origin=origin,
-        method=request.method.upper(),
+        method=method_of(request.method),
         url=request.url,
         request_headers=request_headers,
         request_body=request_body,

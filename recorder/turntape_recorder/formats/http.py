@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from msgspec.structs import replace
 
+from turntape import bounds
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json
 from turntape.model import Capture
@@ -28,6 +29,13 @@ def headers_of(pairs: Iterable[tuple[Json, Json]]) -> dict[str, str]:
     return {name: ", ".join(texts) for name, texts in values.items()}
 
 
+def method_of(word: str) -> str:
+    """Raises ValueError for a mistyped one, which would pass for other traffic."""
+    if not (word.isascii() and word.replace("-", "").isalpha()):
+        raise ValueError(f"{word[:20]!r} is no HTTP method")
+    return word.upper()
+
+
 def with_plain_bodies(capture: Capture) -> Capture:
     """Raises ValueError if a body is too large."""
     labelled = replace(
@@ -35,10 +43,16 @@ def with_plain_bodies(capture: Capture) -> Capture:
         request_headers=_labelled(capture.request_headers, capture.request_body),
         response_headers=_labelled(capture.response_headers, capture.response_body),
     )
+    stored = len(capture.request_body or b"") + len(capture.response_body or b"")
+    limit = max(bounds.FREE_BODY_EXPANSION_BYTES, bounds.MAX_EXPANSION * stored)
     try:
-        plain = encodings.decompressed(labelled)
+        plain = encodings.decompressed(labelled, min(limit, bounds.MAX_RECORD_BYTES))
     except TurntapeError as error:
-        raise ValueError(f"of its bodies, {error}") from None
+        raise ValueError(f"of its bodies, {error} once decompressed") from None
+    if any(
+        map(bounds.has_too_many_values, filter(None, (plain.request_body, plain.response_body)))
+    ):
+        raise ValueError(f"a body {bounds.TOO_MANY_VALUES}")
     return replace(capture, request_body=plain.request_body, response_body=plain.response_body)
 
 

@@ -41,8 +41,8 @@ def read_object(at: Cursor, limit: int) -> tuple[memoryview, Fields]:
     size = min(at.line_length(), limit)  # One pass, if it fills its line.
     while True:
         raw = at.view(size)
-        if size > bounds.MAX_RECORD_VALUES and bytes(raw).count(b",") > bounds.MAX_RECORD_VALUES:
-            raise BrokenError(f"it is over the limit of {bounds.MAX_RECORD_VALUES:,} values", size)
+        if bounds.has_too_many_values(raw):
+            raise BrokenError(f"it {bounds.TOO_MANY_VALUES}", size)
         try:
             fields = fields_of(raw)
             str(raw, "utf-8")  # msgspec does not check what it leaves raw.

@@ -26,6 +26,8 @@ def whole(chunks: Chunks, limit: int = bounds.MAX_RECORD_BYTES) -> bytes:
         if data.tell() + len(chunk) > limit:
             raise UnreadableError(f"is over the limit of {bounds.in_mib(limit)}.")
         data.write(chunk)
+    if bounds.has_too_many_values(data.getbuffer()):
+        raise UnreadableError(f"{bounds.TOO_MANY_VALUES}.")
     return data.getvalue()
 
 

@@ -34,7 +34,7 @@ class TextReader:
                 try:
                     yield from self._object(piece)
                 except ValueError as error:
-                    self._ledger.skip(self._place(piece.line), f"it is malformed ({error})")
+                    self._ledger.skip(self._place(piece.line), f"it is unreadable ({error})")
                 except RecursionError:
                     self._ledger.skip(self._place(piece.line), "it is nested too deeply")
             case Quoted(line, text):

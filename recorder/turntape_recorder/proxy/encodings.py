@@ -14,28 +14,28 @@ from turntape.model import Capture
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
-def decompressed(capture: Capture) -> Capture:
+def decompressed(capture: Capture, limit: int = MAX_RECORD_BYTES) -> Capture:
     return msgspec.structs.replace(
         capture,
-        request_body=_decoded(capture.request_body, capture.request_headers),
-        response_body=_decoded(capture.response_body, capture.response_headers),
+        request_body=_decoded(capture.request_body, capture.request_headers, limit),
+        response_body=_decoded(capture.response_body, capture.response_headers, limit),
     )
 
 
-def _decoded(body: bytes | None, headers: dict[str, str]) -> bytes | None:
+def _decoded(body: bytes | None, headers: dict[str, str], limit: int) -> bytes | None:
     for name in reversed(headers.get("content-encoding", "").lower().split(",")):
         if body and (decode := _DECODERS.get(name.strip())):
-            body = _bounded(decode(body)) or body  # Some servers label plain text as gzip.
+            body = _bounded(decode(body), limit) or body  # Some servers label plain text as gzip.
     return body
 
 
-def _bounded(pieces: Iterator[bytes]) -> bytes:
+def _bounded(pieces: Iterator[bytes], limit: int) -> bytes:
     whole = bytearray()
     try:
         for piece in pieces:
             whole += piece
-            if len(whole) > MAX_RECORD_BYTES:
-                raise TurntapeError(f"one is larger than {in_mib(MAX_RECORD_BYTES)}")
+            if len(whole) > limit:
+                raise TurntapeError(f"one is larger than {in_mib(limit)}")
     except (zlib.error, brotli.error, zstandard.ZstdError):
         pass  # Keep what came before the damage.
     return bytes(whole)

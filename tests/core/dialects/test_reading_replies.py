@@ -217,6 +217,7 @@ def test_a_blocked_gemini_prompt_is_a_whole_reply():
             },
             Usage(input_tokens=5, output_tokens=4),
         ),
+        ({"usage": {"prompt_tokens": "5"}}, Usage(input_tokens=5)),
         ({}, Usage()),
     ],
 )

@@ -4,6 +4,7 @@ import json
 import tracemalloc
 
 import pytest
+import yaml
 import zstandard
 
 from tests.support.blobs import InMemory, read, request_ids
@@ -37,6 +38,30 @@ def test_a_compression_bomb_is_refused_long_before_its_end():
     captures, [problem] = read(endless)
 
     assert (captures, "500 times its size" in problem) == ([], True)
+
+
+def cassette_of(body):
+    interaction = {"request": {"uri": "/v1/messages"}, "response": {"body": body}}
+    return yaml.dump({"interactions": [interaction]}, Dumper=yaml.CDumper)
+
+
+def test_a_bomb_in_a_body_skips_its_exchange():
+    captures, [problem] = read(cassette_of(zstandard.compress(b" " * 2 * bounds.MIB)))
+
+    assert (captures, "larger than 1 MiB once decompressed" in problem) == ([], True)
+
+
+def test_values_are_counted_in_a_compressed_body_and_in_yaml(monkeypatch):
+    monkeypatch.setattr(bounds, "MAX_RECORD_VALUES", 100)
+
+    for text in cassette_of(gzip.compress(b"[1" + b",1" * 200)), "interactions:" + "\n- a" * 200:
+        assert bounds.TOO_MANY_VALUES in read(text)[1][0]
+
+
+def test_a_csv_row_over_the_limit_ends_the_file():
+    _, [problem] = read(b'@message\n"{""a"":""' + b"x" * 9 * bounds.MIB)
+
+    assert "up to line 2: it is over the limit of 8 MiB" in problem
 
 
 def test_layer_upon_layer_of_compression_is_refused():

@@ -166,6 +166,12 @@ def test_every_shape_of_cassette_gives_the_same_capture(text):
     assert capture.started == datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
+def test_a_mistyped_method_is_reported():
+    _, [problem] = read(yaml.dump(cassette(request=SENT | {"method": "POST."})))
+
+    assert "'POST.' is no HTTP method" in problem
+
+
 def test_a_cassette_that_is_not_yaml_names_the_line():
     captures, [problem] = read("interactions:\n- request: [\n  a: b: c\n")
 
