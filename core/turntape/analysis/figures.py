@@ -1,6 +1,6 @@
 """What turns took, in a form that can be compared between two runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 import msgspec
@@ -35,6 +35,18 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
             latency_ms=total(lambda trip: trip.latency_ms),
         )
 
+    @classmethod
+    def added_up(cls, figures: Sequence[Self]) -> Self:
+        def total(values: list[float | None]) -> float | None:
+            return None if None in values else sum(filter(None, values))
+
+        return cls(
+            round_trips=sum(each.round_trips for each in figures),
+            tokens=total([each.tokens for each in figures]),
+            cost=total([each.cost for each in figures]),
+            latency_ms=total([each.latency_ms for each in figures]),
+        )
+
 
 def tokens_of(trip: RoundTrip) -> int | None:
     usage = trip.usage
@@ -46,7 +58,11 @@ def change(before: float | None, after: float | None, spell: Callable[[float], s
     if before is None and after is None:
         return ""
     old, new = ("?" if value is None else spell(value) for value in (before, after))
-    if old == new:
-        return old
-    share = f" ({after / before - 1:+.0%})" if before and after is not None else ""
-    return f"{old} → {new}{share}"
+    return old if old == new else f"{old} → {new}{percent_change(before, after)}"
+
+
+def percent_change(before: float | None, after: float | None) -> str:
+    """Such as " (+25%)". Blank where there is none, or it cannot be known."""
+    if not before or after is None or after == before:
+        return ""
+    return f" ({after / before - 1:+.0%})"

@@ -19,7 +19,7 @@ from turntape.cli.reading import Reading
 from turntape.display import plural
 from turntape.errors import TurntapeError
 from turntape.prices import dollars
-from turntape_replay.rerun import report
+from turntape_replay.rerun import report, summary
 from turntape_replay.rerun.exports import junit_xml
 from turntape_replay.rerun.forecast import forecast
 from turntape_replay.rerun.keeping import RunFolder
@@ -146,8 +146,8 @@ def _print_results(results: Sequence[TapeResult]) -> None:
         if len(lines) > 1 and result.turns:
             for line in (*lines, ""):
                 out.print(line, soft_wrap=True)
-    out.print(report.summary_table(results))
-    out.print(f"\n{report.tally(results)}")
+    out.print(summary.summary_table(results))
+    out.print("", *summary.commonest_differences(results), summary.tally(results), sep="\n")
 
 
 def _accept(result: TapeResult, folder: RunFolder) -> bool:

@@ -43,6 +43,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def skip_unless_live() -> None:
+    __tracebackhide__ = True
     if _sessions and not _sessions[-1].getoption("turntape_live"):
         pytest.skip("asks a live model: run pytest with --turntape-live", allow_module_level=True)
 

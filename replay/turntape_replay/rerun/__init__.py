@@ -38,6 +38,7 @@ def rerun(
     Raises `TurntapeError` if the run cannot be finished, as in a provider's outage. Under pytest
     without `--turntape-live`, it skips the test unless `base_url` is on this machine.
     """
+    __tracebackhide__ = True  # So that pytest names the user's test, and no line of ours.
     if "pytest" in sys.modules and not (base_url and is_loopback(base_url)):
         from turntape_replay.pytest_plugin.live import skip_unless_live
 

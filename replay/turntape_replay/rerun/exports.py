@@ -66,7 +66,7 @@ def _turn_row(turn: TurnResult) -> JsonObject:
 
 
 def _describe(case: Element, result: TapeResult, turn: TurnResult) -> None:
-    kinds = dict.fromkeys(each.kind for repeat in turn.repeats for each in repeat.differences)
+    kinds = dict.fromkeys(each.kind for each in turn.differences)
     text = _safe("\n".join(line.plain for line in turn_lines(result, turn)))
     if kinds and (result.pass_rate or 0) < result.min_pass_rate:
         SubElement(case, "failure", message=", ".join(kinds)).text = text

@@ -30,6 +30,10 @@ class TurnResult(msgspec.Struct, frozen=True):
         return self.repeats[0].number
 
     @property
+    def differences(self) -> tuple[Difference, ...]:
+        return tuple(each for repeat in self.repeats for each in repeat.differences)
+
+    @property
     def passes(self) -> int:
         return sum(not each.differences for each in self.repeats)
 

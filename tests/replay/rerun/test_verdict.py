@@ -208,5 +208,13 @@ def test_report_shows_each_change_and_the_figures(tape):
     assert "[/b]ベルゲン" in shown
     assert "\x1b" not in shown
     assert "live:     Sunny." in shown
-    assert "220 → 64 (-71%)" in shown
+    assert "64 (-71%)" in shown
     assert "1 tape: 1 failed." in shown
+
+
+def test_summary_counts_the_turns_that_share_a_difference(tape):
+    with ModelServer(["No idea."]) as model:
+        shown = turntape("rerun", tape(WEATHER), tape(WEATHER), "--base-url", model.url).stdout
+
+    assert shown.endswith("In 4 turns: missing call, weather\n2 tapes: 2 failed.\n")
+    assert "128 (-85%)" in shown

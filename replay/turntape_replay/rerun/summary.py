@@ -1,0 +1,85 @@
+"""A whole rerun at a glance: its table, what went wrong most often, and the count of verdicts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from turntape.analysis.diff import Difference
+from turntape.analysis.figures import Figures, percent_change
+from turntape.display import one_line, plural, visible
+from turntape.jsonvalue import as_object, as_text
+from turntape.prices import dollars
+from turntape_replay.rerun.report import OUTCOME_STYLES, outcome, turn_name
+from turntape_replay.rerun.results import TapeResult, TurnResult
+
+_MOST_COMMON = 5
+
+
+def summary_table(results: Sequence[TapeResult]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table.add_column("tape", overflow="fold")
+    for name in ("turn", "result", "round\ntrips", "tokens", "cost", "latency"):
+        table.add_column(name, overflow="fold", no_wrap=name != "turn")
+    for result in results:
+        for position, turn in enumerate(result.turns):
+            label = Text("" if position else visible(result.subject.name))
+            table.add_row(
+                label, turn_name(result, turn), _verdict(turn), *_changes(turn.recorded, turn.live)
+            )
+    turns = [turn for result in results for turn in result.turns]
+    if len(turns) > 1:
+        sides = ([turn.recorded for turn in turns], [turn.live for turn in turns])
+        table.add_section()
+        table.add_row("total", "", "", *_changes(*map(Figures.added_up, sides)), style="bold")
+    return table
+
+
+def commonest_differences(results: Sequence[TapeResult]) -> Iterator[str]:
+    """Over many tapes, one cause shows as one kind of difference with one tool."""
+    counts = Counter(
+        label
+        for result in results
+        for turn in result.turns
+        for label in dict.fromkeys(map(_label, turn.differences))
+    )
+    for label, count in counts.most_common(_MOST_COMMON):
+        if count > 1:
+            yield f"In {count:,} turns: {label}"
+
+
+def tally(results: Sequence[TapeResult]) -> str:
+    counts = Counter(map(outcome, results))
+    noun = "tape" if all(each.subject.path for each in results) else "conversation"
+    parts = ", ".join(f"{counts[name]:,} {name}" for name in OUTCOME_STYLES if counts[name])
+    return f"{plural(len(results), noun)}: {parts}."
+
+
+def _label(difference: Difference) -> str:
+    tool = as_text(as_object(difference.actual or difference.expected).get("name"))
+    return difference.kind.replace("_", " ") + (f", {one_line(tool)}" if tool else "")
+
+
+def _verdict(turn: TurnResult) -> Text:
+    kinds = [each.kind for each in turn.differences]
+    # A loop is the cause of the missing and extra calls that come with it.
+    words = "loop" if "loop" in kinds else kinds[0].replace("_", " ") if kinds else "same"
+    if len(turn.repeats) > 1:
+        words = f"{turn.passes}/{len(turn.repeats)} same"
+    return Text(words, "red" if kinds else "green")
+
+
+def _changes(recorded: Figures, live: Figures) -> list[str]:
+    old, new = (f"{each.round_trips:,.1f}".removesuffix(".0") for each in (recorded, live))
+    return [
+        old if old == new else f"{old} → {new}",
+        _live_figure(recorded.tokens, live.tokens, "{:,.0f}".format),
+        _live_figure(recorded.cost, live.cost, dollars),
+        _live_figure(recorded.latency_ms, live.latency_ms, lambda ms: f"{ms / 1000:,.1f}s"),
+    ]
+
+
+def _live_figure(recorded: float | None, live: float | None, spell: Callable[[float], str]) -> str:
+    return "?" if live is None else spell(live) + percent_change(recorded, live)
