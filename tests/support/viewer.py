@@ -16,7 +16,7 @@ CONTACTS, CONFERENCE, DATABASES = SAMPLES = [
     SAMPLE_FOLDER / name for name in ("contacts.jsonl", "conference.har", "databases.har")
 ]
 
-_PATIENCE_S = 120
+_PATIENCE_S = 60
 _QUIET_LOOKS = 3  # one job's end starts the next through a message or two
 
 
@@ -47,20 +47,24 @@ class User:
     async def sees(self, text):
         async with asyncio.timeout(_PATIENCE_S):
             while text not in self.screen:
-                await self.pilot.pause(0.02)
+                await asyncio.sleep(0.02)
 
     async def settle(self):
         quiet = 0
         async with asyncio.timeout(_PATIENCE_S):
             while quiet < _QUIET_LOOKS and self.app.is_running:
+                while self._is_working():  # The pilot's own wait would starve the threads.
+                    await asyncio.sleep(0.01)
                 await self.pilot.pause(0.002)
                 quiet = 0 if self._is_busy() else quiet + 1
 
+    def _is_working(self):
+        return any(not job.is_finished for job in self.app.workers if job.name != "poll")
+
     def _is_busy(self):
-        working = any(not job.is_finished for job in self.app.workers if job.name != "poll")
         screen: Screen = self.app.screen
         unhandled = any(node.message_queue_size for node in screen.walk_children(with_self=True))
-        return working or unhandled or screen._layout_required or bool(screen._callbacks)
+        return self._is_working() or unhandled or screen._layout_required or screen._callbacks
 
 
 @asynccontextmanager

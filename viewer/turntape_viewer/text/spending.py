@@ -68,6 +68,13 @@ def shares(growth: Growth) -> dict[str, str]:
     }
 
 
+def draw_shares(growth: Growth) -> Text:
+    return Text("  ").join(
+        Text.assemble((charts.GLYPHS[name], charts.STYLES[name]), f" {name} {share}")
+        for name, share in shares(growth).items()
+    )
+
+
 def headline(growth: Growth) -> str:
     """Why the conversation is as big as it is."""
     split = growth.split
@@ -111,10 +118,7 @@ def draw_spending(growth: Growth, width: int) -> Iterator[Text]:
     width = min(width, _WIDEST_TABLE)
     yield Text(headline(growth), "bold")
     yield charts.bar(growth.split, growth.split.total, width)
-    yield Text("   ").join(
-        Text.assemble((charts.GLYPHS[name], charts.STYLES[name]), f" {name} {share}")
-        for name, share in shares(growth).items()
-    )
+    yield draw_shares(growth)
     yield Text()
     yield from _item_table(growth.items, width)
     yield Text()
@@ -139,4 +143,4 @@ def _item_table(items: tuple[Item, ...], width: int) -> Iterator[Text]:
         yield name.append(line)
     if others:
         rest = sum(item.total_tokens for item in others)
-        yield Text(f"and {len(others):,} more, with ~{rest:,} tokens in all", "dim")
+        yield Text(f"and {len(others):,} more, with ~{plural(rest, 'token')} in all", "dim")

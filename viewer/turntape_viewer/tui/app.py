@@ -40,7 +40,7 @@ class Viewer(App[None], inherit_bindings=False):
         key("p", "proxy", "The proxy's address and state"),
         key("exclamation_mark", "problems", "Records that could not be read"),
         key("T", "switch_theme", "Light or dark theme"),
-        key("q,ctrl+c,ctrl+q", "quit", "Quit", footer="Quit"),
+        key("q,ctrl+c,ctrl+q", "leave", "Quit, or close this help", footer="Quit"),
     ]
     CSS_PATH = "viewer.tcss"
 
@@ -91,6 +91,12 @@ class Viewer(App[None], inherit_bindings=False):
             self.pop_screen()
         else:
             self.push_screen(Sheet(title, pieces))
+
+    def action_leave(self) -> None:
+        if isinstance(self.screen, Sheet):
+            self.pop_screen()
+        else:
+            self.exit()
 
     def action_proxy(self) -> None:
         self._asking_proxy.start(

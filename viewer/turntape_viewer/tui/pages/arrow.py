@@ -4,7 +4,7 @@ from rich.console import Group
 
 from turntape import prices
 from turntape.analysis.request_diff import diff_requests
-from turntape.model import Message, Request, RoundTrip, ToolCall, ToolExchange, ToolResult
+from turntape.model import Message, RoundTrip, ToolCall, ToolExchange, ToolResult
 from turntape.request_diff_text import diff_lines
 from turntape_viewer.text import spending
 from turntape_viewer.text.sequence import Row, figures
@@ -37,6 +37,7 @@ def page(opened: Opened, row: Row, width: int) -> Pieces:
     trip = row.trip
     if row.kind == "turn":
         yield from rendered(Group(*spending.draw_spending(opened.growth, width)))
+        yield from content.remark(spending.identity(opened.conversation))
     elif trip and name(row) == "Changes":
         yield from _changes(opened, trip)
     elif trip and row.kind in ("reply", "error"):
@@ -49,7 +50,7 @@ def page(opened: Opened, row: Row, width: int) -> Pieces:
 
 def reply(trip: RoundTrip) -> Pieces:
     if trip.error:
-        status = trip.status and f"status {trip.status}"
+        status = trip.status and str(trip.status) != trip.error.code and f"status {trip.status}"
         yield from content.heading(f"✗ {trip.error.code}", status or None, "bold red")
         yield from content.readable(trip.error.message or "No message was recorded.")
     if trip.reply:
@@ -100,18 +101,22 @@ def _changes(opened: Opened, trip: RoundTrip) -> Pieces:
     wanted = trip.retry_of or trip.parent
     number, earlier = next(((n, it) for n, it in enumerate(trips, 1) if it.id == wanted), (0, None))
     if earlier:
-        yield f"{'Retries' if trip.retry_of else 'Follows'} #{number}", "bold"
-        yield f"  linked by: {trip.evidence}\n" if trip.evidence else "\n", "dim"
+        relation = f"{'Retries' if trip.retry_of else 'Follows'} #{number}"
+        yield from content.heading(relation, trip.evidence and f"linked by: {trip.evidence}")
     else:
         yield from content.heading("Starts the conversation", "so all of it is new")
-    if trip.request:
-        before = earlier.request if earlier and earlier.request else Request()
-        diff = diff_requests(before, trip.request)
+    if earlier and earlier.request and trip.request:
+        diff = diff_requests(earlier.request, trip.request)
         yield from rendered(Group(*diff_lines(diff, ("before", "now"), _MOST_CHANGES)))
+        yield GAP
+        yield from _facts(trip)
+        yield GAP
+        for message in () if trip.retry_of else trip.request.new_messages:
+            yield from content.message(message, "new in this request")
     else:
+        yield from _facts(trip)
+        yield GAP
         yield from request(trip)
-    yield GAP
-    yield from _facts(trip)
 
 
 def _facts(trip: RoundTrip) -> Pieces:
@@ -134,7 +139,8 @@ def _facts(trip: RoundTrip) -> Pieces:
                 figures.duration(trip.latency_ms), first_token and f"first token {first_token}"
             ),
             "stop reason": trip.stop_reason,
-            "caller": joined(trip.caller, trip.region),
+            "caller": trip.caller,
+            "region": trip.region,
             "tags": joined(*(f"{key}={value}" for key, value in trip.tags.items())),
             "origin": f"{origin.path}, record {origin.index + 1:,}" if origin else None,
         }.items()

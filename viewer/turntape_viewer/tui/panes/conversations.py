@@ -24,7 +24,7 @@ _SPARKS = "▁▂▃▄▅▆▇"
 
 def _started(entry: Entry) -> Text:
     started = entry.summary.started
-    return Text(f"{started:%m-%d %H:%M}" if started else "", "dim")
+    return Text(f"{started:%Y-%m-%d %H:%M}" if started else "", "dim")
 
 
 def _title(entry: Entry) -> Text:
@@ -74,7 +74,7 @@ def _counts(
 
 
 _COLUMNS = (
-    Column("Time, UTC", 11, _started, attrgetter("summary.started")),
+    Column("Time, UTC", 16, _started, attrgetter("summary.started"), spared=len("2026-")),
     Column("Id", 8, lambda entry: Text(entry.id[:8], "dim"), needs=140),
     Column("Title", 17, _title, stretch=0.7),
     Column("Model", 9, _model, attrgetter("summary.model"), stretch=0.3),

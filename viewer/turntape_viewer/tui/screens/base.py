@@ -70,7 +70,7 @@ class PaneScreen[Result](Screen[Result], inherit_bindings=False):
         self._hide_others()
 
     def _hide_others(self) -> None:
-        for widget in self.query(".pane, #lower, #verdict"):
+        for widget in self.query(".pane, #lower, .remark"):
             hidden = self._zoomed and widget not in self.active.ancestors_with_self
             widget.styles.display = "none" if hidden else None
         for pane in self.panes:

@@ -24,7 +24,7 @@ _UNWRAPPED = 1_000
 
 class ReportPane(RowList[Line]):
     def __init__(self) -> None:
-        super().__init__("Rate limits · press l to give --rpm and --tpm")
+        super().__init__("Rate limits · press l to give your limits")
         self.report: LimitsReport | None = None
         self.full = False
         self._writing = Job(self)

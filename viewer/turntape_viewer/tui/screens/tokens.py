@@ -1,6 +1,6 @@
 """Why a conversation is so big: a chart of its growth, and what each thing in it cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import ClassVar
 
@@ -11,10 +11,9 @@ from textual.containers import Container
 from textual.widgets import Static
 
 from turntape import prices
-from turntape.analysis.growth import Growth, measure_growth
-from turntape.display import plural
+from turntape.analysis.growth import Growth, TripGrowth, measure_growth
 from turntape.model import Conversation
-from turntape_viewer.text import charts, spending
+from turntape_viewer.text import spending
 from turntape_viewer.tui.jobs import Job
 from turntape_viewer.tui.keys import Keys, key
 from turntape_viewer.tui.library import Opened
@@ -37,11 +36,14 @@ class TokensScreen(SideScreen):
         self.chart, self.items, self.source = Chart(), ItemList(), Pager("In full")
         super().__init__([self.chart, self.items, self.source])
         self._conversation = opened.conversation
-        self._verdict = Static("Measuring…", id="verdict")
+        self._verdict = Static("Measuring…", classes="remark")
+        self._cache = Static(classes="remark")
+        self._broken: list[TripGrowth] = []
 
     def compose_body(self) -> ComposeResult:
         yield self._verdict
         yield self.chart
+        yield self._cache
         yield Container(self.items, self.source, id="lower")
 
     def on_mount(self) -> None:
@@ -50,6 +52,8 @@ class TokensScreen(SideScreen):
     def _measured(self, measured: tuple[Growth, int | None, Text]) -> None:
         growth, window, verdict = measured
         self._verdict.update(verdict)
+        self._broken = [each for each in growth.trips if each.cache_break]
+        self._cache.set_class(not self._broken, "-empty")
         self.items.items = growth.items
         self.chart.plot(growth, window)
 
@@ -57,6 +61,7 @@ class TokensScreen(SideScreen):
     def _list_items(self) -> None:
         if bar := self.chart.selected:
             self.items.narrow(bar.name, bar.trip_ids)
+            self._cache.update(_cache_note(bar.trips or self._broken))
 
     @on(RowList.Moved, "ItemList")
     def _show_item(self) -> None:
@@ -93,17 +98,18 @@ def _measure(conversation: Conversation) -> tuple[Growth, int | None, Text]:
 
 def _verdict(growth: Growth) -> Iterator[Text]:
     yield Text(spending.headline(growth), "bold")
-    yield Text("   ").join(
-        Text.assemble((charts.GLYPHS[name], charts.STYLES[name]), f" {name} {share}")
-        for name, share in spending.shares(growth).items()
-    )
+    yield spending.draw_shares(growth)
     yield Text(spending.totals(growth))
     if escapes := spending.escape_note(growth):
         yield Text(escapes, "yellow")
-    if breaks := [each.cache_break for each in growth.trips if each.cache_break]:
-        worst = max(breaks, key=lambda each: each.lost_tokens)
-        others = f" The largest of {plural(len(breaks), 'break')}, each marked !." * len(
-            breaks[1:2]
-        )
-        yield Text(f"{worst}{others}", "yellow")
     yield Text(spending.estimate_note(growth), "dim")
+
+
+def _cache_note(trips: Iterable[TripGrowth]) -> Text:
+    """The worst break among these round trips."""
+    breaks = [each.cache_break for each in trips if each.cache_break]
+    if not breaks:
+        return Text("Nothing broke the prompt cache here.", "dim")
+    worst = max(breaks, key=lambda each: each.lost_tokens)
+    others = f" It is the largest of {len(breaks):,} breaks." if breaks[1:] else ""
+    return Text(f"! {worst}{others}", "yellow")

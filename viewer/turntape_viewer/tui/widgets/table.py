@@ -22,6 +22,11 @@ class Column:
     right: bool = False
     stretch: float = 0  # its share of the cells to spare
     needs: int = 0  # the narrowest pane that has room for it
+    spared: int = 0  # cells at its start that only a roomy pane shows
+
+
+def _left_out(column: Column, width: int) -> int:
+    return column.spared if width < _ROOMY else 0
 
 
 class Table[Row](RowList[Row]):
@@ -51,7 +56,9 @@ class Table[Row](RowList[Row]):
         return known + [row for row in rows if order(row) is None]
 
     def draw(self, row: Row, width: int) -> Text:
-        return self._line(width, lambda column: column.draw(row))
+        return self._line(
+            width, lambda column: Text().append(column.draw(row))[_left_out(column, width) :]
+        )
 
     def draw_heading(self, number: int, width: int) -> Text:
         return self._line(width, self._heading)
@@ -61,10 +68,10 @@ class Table[Row](RowList[Row]):
             return Text(column.heading, "dim")
         return Text(column.heading[: column.cells - 1] + "▲▼"[self._descending], "bold")
 
-    def _line(self, width: int, content: Callable[[Column], Text | str]) -> Text:
+    def _line(self, width: int, content: Callable[[Column], Text]) -> Text:
         line = Text()
         for column, cells, gap in self._layout(width):
-            text = Text().append(content(column))
+            text = content(column)
             text.truncate(cells, overflow="ellipsis")
             text.align("right" if column.right else "left", cells)
             line.append(text).append(" " * gap)
@@ -72,9 +79,9 @@ class Table[Row](RowList[Row]):
 
     def _layout(self, width: int) -> Iterator[tuple[Column, int, int]]:
         gap = 1 + (width >= _ROOMY)
-        shown = [column for column in self.COLUMNS if column.needs <= width]
-        spare = max(width + gap - sum(column.cells + gap for column in shown), 0)
-        return ((column, column.cells + int(spare * column.stretch), gap) for column in shown)
+        least = {it: it.cells - _left_out(it, width) for it in self.COLUMNS if it.needs <= width}
+        spare = max(width + gap - sum(cells + gap for cells in least.values()), 0)
+        return ((it, cells + int(spare * it.stretch), gap) for it, cells in least.items())
 
     def _sort_by(self, column: Column) -> None:
         self._descending = column is not self._sorted_by or not self._descending
