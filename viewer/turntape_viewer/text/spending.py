@@ -78,12 +78,14 @@ def draw_shares(growth: Growth) -> Text:
 def headline(growth: Growth) -> str:
     """Why the conversation is as big as it is."""
     split = growth.split
+    if not split.total:
+        return "No input tokens were counted: each request failed, or was not recorded"
     size, cause = max(
         (split.system + split.tools, _fixed_part(split)),
         (split.history, "history, sent again with each request"),
         (split.new, "new messages and tool results"),
     )
-    return f"~{size / max(split.total, 1):.0%} of the input tokens went to {cause}"
+    return f"~{size / split.total:.0%} of the input tokens went to {cause}"
 
 
 def _fixed_part(split: Split) -> str:
@@ -117,6 +119,8 @@ def draw_spending(growth: Growth, width: int) -> Iterator[Text]:
     """The whole input as one bar, then the things that took most of it."""
     width = min(width, _WIDEST_TABLE)
     yield Text(headline(growth), "bold")
+    if not growth.split.total:
+        return
     yield charts.bar(growth.split, growth.split.total, width)
     yield draw_shares(growth)
     yield Text()

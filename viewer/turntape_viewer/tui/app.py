@@ -14,7 +14,7 @@ from turntape.errors import TurntapeError
 from turntape_viewer.tui import themes
 from turntape_viewer.tui.actions import Actions
 from turntape_viewer.tui.jobs import Job
-from turntape_viewer.tui.keys import Keys, key
+from turntape_viewer.tui.keys import Keys, check_ids, key
 from turntape_viewer.tui.library import Library
 from turntape_viewer.tui.loading import Loading
 from turntape_viewer.tui.pages.help import help_page
@@ -40,7 +40,7 @@ class Viewer(App[None], inherit_bindings=False):
         key("p", "proxy", "The proxy's address and state"),
         key("exclamation_mark", "problems", "Records that could not be read"),
         key("T", "switch_theme", "Light or dark theme"),
-        key("q,ctrl+c,ctrl+q", "leave", "Quit, or close this help", footer="Quit"),
+        key("q,ctrl+c,ctrl+q", "quit", "Quit, or close this help", footer="Quit"),
     ]
     CSS_PATH = "viewer.tcss"
 
@@ -53,14 +53,15 @@ class Viewer(App[None], inherit_bindings=False):
         self._asking_proxy = Job(self)
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
-        if self._settings.theme not in self.available_themes:
+        if settings.theme not in self.available_themes:
             raise TurntapeError(
-                f"[viewer] names the theme {self._settings.theme!r}. "
+                f"[viewer] names the theme {settings.theme!r}. "
                 f"Choose one of: {', '.join(sorted(self.available_themes))}."
             )
+        check_ids(settings.keys)
         self.set_reactive(App.ansi_theme_dark, themes.DARK_COLOURS)
         self.set_reactive(App.ansi_theme_light, themes.LIGHT_COLOURS)
-        self.theme = self._settings.theme
+        self.theme = settings.theme
 
     def get_default_screen(self) -> Screen[Any]:
         return MainScreen(self._library, self._actions, self.loading)
@@ -92,7 +93,7 @@ class Viewer(App[None], inherit_bindings=False):
         else:
             self.push_screen(Sheet(title, pieces))
 
-    def action_leave(self) -> None:
+    async def action_quit(self) -> None:
         if isinstance(self.screen, Sheet):
             self.pop_screen()
         else:

@@ -1,8 +1,14 @@
 """Key bindings. Each has an id, by which a user can move it, and a line for the help screen."""
 
+import importlib
+import pkgutil
 import re
+from collections.abc import Iterable
 
 from textual.binding import Binding, BindingType
+
+from turntape.errors import TurntapeError
+from turntape_viewer import tui
 
 type Keys = list[BindingType]
 
@@ -19,3 +25,24 @@ def key(keys: str, action: str, description: str, *, footer: str | None = None) 
         # Priority keys act in the order typed, however fast. Escape goes to the innermost taker.
         priority=keys != "escape",
     )
+
+
+def all_ids() -> set[str]:
+    """Those of every screen and widget, which this imports."""
+    found = pkgutil.walk_packages(tui.__path__, f"{tui.__name__}.")
+    return {
+        binding.id
+        for module in found
+        for owner in vars(importlib.import_module(module.name)).values()
+        if getattr(owner, "__module__", None) == module.name
+        for binding in getattr(owner, "BINDINGS", ())
+    }
+
+
+def check_ids(ids: Iterable[str]) -> None:
+    for each in ids:
+        if each not in (known := all_ids()):
+            raise TurntapeError(
+                f"[viewer.keys] names {each!r}, which is no key's id. "
+                f"The ids are: {', '.join(sorted(known))}."
+            )

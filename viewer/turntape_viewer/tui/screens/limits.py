@@ -1,6 +1,7 @@
 """The rate-limit report, in which a refusal leads to the conversations behind it."""
 
 from functools import partial
+from itertools import pairwise
 from typing import ClassVar
 
 from rich.text import Text
@@ -20,25 +21,26 @@ from turntape_viewer.tui.widgets.prompt import Prompt
 from turntape_viewer.tui.widgets.row_list import RowList
 
 _UNWRAPPED = 1_000
+_LEADS_ON = " »"
 
 
 class ReportPane(RowList[Line]):
     def __init__(self) -> None:
-        super().__init__("Rate limits · press l to give your limits")
+        super().__init__(f"Rate limits · l gives your own · Enter follows a{_LEADS_ON}")
         self.report: LimitsReport | None = None
         self.full = False
         self._writing = Job(self)
 
     def write(self) -> None:
         if self.report and self.size.width:
-            lines = partial(report_lines, self.report, self.text_width - 2, full=self.full)
+            lines = partial(_lines, self.report, self.text_width, full=self.full)
             self._writing.start(lines, lambda written: self.show(written, self.cursor))
 
     def on_resize(self) -> None:
         self.write()
 
     def draw(self, row: Line, width: int) -> Text:
-        return Text.assemble(row.text, (" ↵" if row.target else "", "bold blue"))
+        return row.text
 
 
 class RefusalList(RowList[tuple[QuotaReport, Refusal]]):
@@ -116,6 +118,15 @@ def _report(library: Library, rpm: str, tpm: str) -> LimitsReport:
     requests, tokens = (read_limit(text) if text.strip() else None for text in (rpm, tpm))
     with library.open() as store:
         return diagnose_store(store, library.filters, rpm=requests, tpm=tokens)
+
+
+def _lines(report: LimitsReport, width: int, *, full: bool) -> list[Line]:
+    """With a mark at the end of each passage that names a conversation or a round trip."""
+    lines = report_lines(report, width - len(_LEADS_ON), full=full)
+    for line, following in pairwise([*lines, Line(Text())]):
+        if line.target and line.target != following.target:
+            line.text.append(_LEADS_ON, "bold blue")
+    return lines
 
 
 def _behind(quota: QuotaReport, refusal: Refusal) -> Destination:
