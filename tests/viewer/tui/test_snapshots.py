@@ -1,0 +1,40 @@
+"""Each screen, reached by key presses. To accept a change: pytest --snapshot-update"""
+
+import pytest
+
+from tests.support.viewer import SAMPLE_FOLDER, SAMPLES, User
+from turntape.cli.reading import Reading
+from turntape.cli.viewing import viewer_of
+from turntape.filters import NO_FILTERS
+from turntape_viewer.tui.app import Settings
+
+SMALL, WIDE = (80, 24), (150, 32)
+SCREENS = {
+    "opening": (SMALL, ""),
+    "wide": (WIDE, "b"),
+    "light": (SMALL, "T J e"),
+    "list": (SMALL, "c / w h"),
+    "tokens": (SMALL, "t"),
+    "limits": (SMALL, "r"),
+    "diff": (SMALL, "J d j d"),
+    "help": (SMALL, "?"),
+    "no_colour": (SMALL, "."),
+}
+
+
+@pytest.mark.parametrize("name", SCREENS)
+def test_screen(name, snap_compare, monkeypatch, tmp_path):
+    size, keys = SCREENS[name]
+    monkeypatch.chdir(SAMPLE_FOLDER)  # The detail pane shows each record's path.
+    if name == "no_colour":
+        monkeypatch.setenv("NO_COLOR", "1")
+    reading = Reading(
+        sources=tuple(log.name for log in SAMPLES), filters=NO_FILTERS, store_path=tmp_path
+    )
+
+    async def press_keys(pilot):
+        await User(pilot).settle()
+        await User(pilot).press(keys)
+
+    with viewer_of(reading, Settings(), "sample logs", rpm="3") as viewer:
+        assert snap_compare(viewer, terminal_size=size, run_before=press_keys)
