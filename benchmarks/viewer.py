@@ -4,7 +4,8 @@
 
 The store holds ordinary conversations, one of 1,000 round trips and one with a 5 MB tool result.
 A key is "answered" at the first redraw after it, and "settled" at the last, when the panes that
-load in the background have caught up.
+load in the background have caught up. CPU time, which other programs disturb less, is that of the
+thread that draws, up to the last redraw. It needs Linux.
 """
 
 import argparse
@@ -20,9 +21,10 @@ import sys
 import tempfile
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -32,6 +34,7 @@ from turntape.store import Store
 
 COLUMNS, LINES = 160, 45
 QUIET_S = 0.3
+ENVIRONMENT = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONDONTWRITEBYTECODE": ""}
 EMPTY_APP = """
 from textual.app import App
 from textual.widgets import Label
@@ -86,6 +89,12 @@ def captures(round_trips: int) -> Iterator[Capture]:
         yield from conversation(number, f"question {number}", 6, 300)
 
 
+class Press(NamedTuple):
+    answered_ms: float
+    settled_ms: float
+    cpu_ms: float
+
+
 class Terminal:
     def __init__(self, *arguments: str) -> None:
         self.fd, child = pty.openpty()
@@ -96,9 +105,12 @@ class Terminal:
             stdin=child,
             stdout=child,
             stderr=child,
-            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+            env=os.environ | ENVIRONMENT,
         )
         os.close(child)
+
+    def cpu_ms(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e6
 
     def wait_for(self, text: str) -> float:
         """Seconds from the start until `text` is drawn."""
@@ -109,17 +121,18 @@ class Terminal:
             seen = seen[-100:] + os.read(self.fd, 2**20)
         return time.perf_counter() - self.started
 
-    def press(self, keys: str) -> list[float]:
-        """The milliseconds at which output came, until there is no more and no work either."""
-        pressed, times = time.perf_counter(), []
+    def press(self, keys: str) -> Press | None:
+        """Waits until there is no more output, and no work either. None: nothing was redrawn."""
+        pressed, cpu_before, times, cpu = time.perf_counter(), self.cpu_ms(), [], 0.0
         os.write(self.fd, keys.encode())
         process, used = psutil.Process(self.process.pid), -1.0
         while True:
             if select.select([self.fd], [], [], QUIET_S)[0]:
                 times.append((time.perf_counter() - pressed) * 1000)
                 os.read(self.fd, 2**20)
+                cpu = self.cpu_ms() - cpu_before
             elif -used + (used := sum(process.cpu_times()[:2])) < QUIET_S / 10:
-                return times
+                return Press(times[0], times[-1], cpu) if times else None
 
     def close(self) -> float:
         """Gives the peak memory, in MB."""
@@ -130,34 +143,47 @@ class Terminal:
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def first_screen(arguments: tuple[str, ...], text: str) -> float:
+def first_screen(arguments: tuple[str, ...], text: str) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU time in all threads."""
     terminal = Terminal(*arguments)
     seconds = terminal.wait_for(text)
+    cpu = sum(psutil.Process(terminal.process.pid).cpu_times()[:2])
     terminal.close()
-    return seconds
+    return seconds, cpu
+
+
+def p95(values: Iterable[float]) -> float:
+    return statistics.quantiles(values, n=20, method="inclusive")[-1]
 
 
 def report_keys(terminal: Terminal, name: str, keys: str) -> None:
-    presses = [times for times in map(terminal.press, keys) if times]
-    answered, settled = ([times[at] for times in presses] for at in (0, -1))
-    median, p95 = statistics.median(answered), statistics.quantiles(answered, n=20)[-1]
-    late = statistics.quantiles(settled, n=20)[-1]
-    print(f"{name:<34}{len(presses):>7}{median:>10.1f}{p95:>10.1f}{late:>14.1f}")
+    presses = list(filter(None, map(terminal.press, keys)))
+    figures = (
+        f"{statistics.median(times):>9.0f}{p95(times):>6.0f}"
+        for times in zip(*presses, strict=True)
+    )
+    print(f"{name:<28}{len(presses):>5}{''.join(figures)}")
+
+
+def report_start(view: tuple[str, ...], starts: int) -> None:
+    _, *runs = (  # The first fills the bytecode and disk caches.
+        (*first_screen(("-c", EMPTY_APP), "ready"), *first_screen(view, "Turn 1"))
+        for _ in range(starts + 1)
+    )
+    empty, empty_cpu, viewer, viewer_cpu = map(statistics.median, zip(*runs, strict=True))
+    print(
+        f"First screen: {viewer:.2f} s, {viewer / empty:.2f} times an empty app's {empty:.2f} s "
+        f"({viewer_cpu / empty_cpu:.2f} times by CPU time)"
+    )
 
 
 def measure(store: Path, starts: int) -> None:
     view = ("-c", "from turntape.cli import main; main()", "view", "--store", str(store))
-    pairs = [
-        (first_screen(("-c", EMPTY_APP), "ready"), first_screen(view, "Turn 1"))
-        for _ in range(starts)
-    ]
-    empty, viewer = map(statistics.median, zip(*pairs, strict=True))
-    print(f"First screen: {viewer:.2f} s, {viewer / empty:.2f} times an empty app's {empty:.2f} s")
-
+    report_start(view, starts)
     terminal = Terminal(*view)
     terminal.wait_for("$0.")  # The whole list has arrived, with its costs.
     terminal.press("c")
-    print(f"{'':<34}{'keys':>7}{'median ms':>10}{'p95 ms':>10}{'settled p95':>14}")
+    print(f"{'Median and p95, in ms':<28}{'keys':>5}{'answered':>15}{'settled':>15}{'CPU':>15}")
     report_keys(terminal, "conversation list", "jjjjj\x04\x04kk\x15" * 4)
     terminal.press("/")
     report_keys(terminal, "filter as you type", ("question 1" + "\x7f" * 10) * 2)
