@@ -6,17 +6,17 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from turntape.analysis.limits.attempts import Attempt
 from turntape.analysis.limits.incidents import moment
 from turntape.analysis.limits.load import Charging, Load
 from turntape.analysis.limits.report import Capacity, Chart, Figures, Incident, Limit, TurnCost
 from turntape.analysis.limits.rules import MINUTE_S, Dimension, Rule
 from turntape.analysis.limits.traffic import charges
-from turntape.model import TripSummary
 
 _CHART_STEPS = 240
 
 
-def turn_cost(frame: pd.DataFrame, trips: Sequence[TripSummary], rule: Rule) -> TurnCost | None:
+def turn_cost(frame: pd.DataFrame, trips: Sequence[Attempt], rule: Rule) -> TurnCost | None:
     """The mean of the turns that reached an answer or, if none did, of all."""
     passed = frame[frame["passed"]]
     members = [trips[index] for index in passed.index.tolist()]
@@ -25,7 +25,7 @@ def turn_cost(frame: pd.DataFrame, trips: Sequence[TripSummary], rule: Rule) -> 
     numbers: dict[object, int] = {}
     keys = ((trip.conversation or trip.id, trip.turn) for trip in members)
     turn = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    answered = np.bincount(turn, [trip.stop_reason != "tool_use" for trip in members]) > 0
+    answered = np.bincount(turn, [trip.ends_turn for trip in members]) > 0
     counted = answered if answered.any() else ~answered
     tokens = np.bincount(turn, charges(passed, rule)[1])[counted].mean()
     return TurnCost(

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from turntape import tokens
 from turntape.analysis.limits import capacity, ceilings, notes, prompts, retries, traffic, whatif
-from turntape.analysis.limits.classify import Stated, is_refusal
+from turntape.analysis.limits.attempts import Attempt, gather
+from turntape.analysis.limits.classify import Stated
 from turntape.analysis.limits.incidents import find_incidents
 from turntape.analysis.limits.inference import Fit, fit
 from turntape.analysis.limits.load import Load
@@ -54,12 +55,11 @@ def diagnose(
 
     All of `summaries` count as load, since they share the quota; `about` picks those to report on.
     """
-    about = about or (lambda _: True)
-    trips, other_errors = _set_aside_other_errors(summaries, about)
+    scopes, other_errors = gather(summaries, about)
     bodies = _Bodies(load)
     reports = []
-    for scope, members in traffic.by_scope(trips).items():
-        if not any(map(about, members)):
+    for scope, members in scopes.items():
+        if not any(trip.wanted for trip in members):
             continue
         stated = {
             index: read_stated(trip, trip.error, scope.provider, captures)
@@ -79,7 +79,6 @@ def diagnose(
         )
         frame = traffic.table(members)
         frame["cause"] = pd.Series({i: said.cause for i, said in stated.items()}, dtype=object)
-        frame["reported"] = frame.index.isin([index for index in stated if about(members[index])])
         frame["call"] = retries.calls_of(frame, members)
         reports.append(_report(scope, members, frame, stated, rule, given, bodies))
     reports.sort(key=_trouble, reverse=True)
@@ -93,27 +92,13 @@ class _Bodies:
         self._load = load
         self._estimator = cache(tokens.estimator)
 
-    def makeup(self, trips: Sequence[TripSummary], most: int) -> prompts.Makeup | None:
+    def makeup(self, trips: Sequence[Attempt], most: int) -> prompts.Makeup | None:
         sample = [self._load(trip.id) for trip in prompts.evenly(trips, most)]
         return prompts.makeup(sample, self._estimator()) if sample else None
 
-    def parts(self, trips: Sequence[TripSummary]) -> Parts | None:
+    def parts(self, trips: Sequence[Attempt]) -> Parts | None:
         makeup = self.makeup(trips, _INCIDENT_SAMPLE)
         return makeup.parts if makeup else None
-
-
-def _set_aside_other_errors(
-    summaries: Iterable[TripSummary], about: Callable[[TripSummary], bool]
-) -> tuple[list[TripSummary], Counter[str]]:
-    refuses = cache(is_refusal)
-    trips = []
-    other_errors: Counter[str] = Counter()
-    for trip in summaries:
-        if trip.error is None or refuses(trip.status, trip.error):
-            trips.append(trip)
-        elif about(trip):
-            other_errors[trip.error.code] += 1
-    return trips, other_errors
 
 
 def _rule(scope: Scope, config: LimitsConfig, stated: Iterable[Stated]) -> Rule:
@@ -127,7 +112,7 @@ def _rule(scope: Scope, config: LimitsConfig, stated: Iterable[Stated]) -> Rule:
 
 def _report(
     scope: Scope,
-    trips: Sequence[TripSummary],
+    trips: Sequence[Attempt],
     recorded: pd.DataFrame,
     stated: dict[int, Stated],
     rule: Rule,
@@ -168,7 +153,7 @@ def _report(
 def _with_load(
     report: QuotaReport,
     timed: pd.DataFrame,
-    trips: Sequence[TripSummary],
+    trips: Sequence[Attempt],
     found: Fit,
     bodies: _Bodies,
 ) -> QuotaReport:

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
+from turntape.analysis.limits.attempts import Attempt
 from turntape.analysis.limits.report import Incident, Parts, Share
 from turntape.analysis.limits.rules import MINUTE_S, Dimension, Floats
-from turntape.model import TripSummary
 
 _LARGEST_SHARES = 5
 _WITH_PARTS = 10  # Parts need bodies, so only the largest incidents get them.
@@ -21,10 +21,10 @@ def moment(seconds: float) -> datetime:
 
 def find_incidents(
     frame: pd.DataFrame,
-    trips: Sequence[TripSummary],
+    trips: Sequence[Attempt],
     kept: Floats,
     ranked_by: Dimension,
-    parts_of: Callable[[Sequence[TripSummary]], Parts | None],
+    parts_of: Callable[[Sequence[Attempt]], Parts | None],
 ) -> tuple[Incident, ...]:
     """Largest first. A minute without a refusal ends a run."""
     at, passed = frame["at"].to_numpy(), frame["passed"].to_numpy()

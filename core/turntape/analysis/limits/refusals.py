@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import pandas as pd
 
+from turntape.analysis.limits.attempts import Attempt
 from turntape.analysis.limits.classify import A_FEW_MINUTES_S, Stated, classify
 from turntape.analysis.limits.inference import Fit
 from turntape.analysis.limits.report import PER_MINUTE, Cause, Refusal
-from turntape.analysis.limits.retries import is_bodiless
 from turntape.analysis.limits.rules import MINUTE_S, Provider
-from turntape.model import Capture, Failure, TripSummary
+from turntape.model import Capture, Failure
 
 type Captures = Callable[[str], Sequence[Capture]]
 
@@ -18,10 +18,8 @@ _LONGEST_BODY = 16_000
 _LONGEST_FULL_S = 1.5 * MINUTE_S
 
 
-def read_stated(
-    trip: TripSummary, error: Failure, provider: Provider, captures: Captures
-) -> Stated:
-    if is_bodiless(trip):
+def read_stated(trip: Attempt, error: Failure, provider: Provider, captures: Captures) -> Stated:
+    if trip.is_bodiless:
         return _by_code(provider, trip.status, error)
     headers: dict[str, str] = {}
     body = b""
@@ -40,7 +38,7 @@ def _by_code(provider: Provider, status: int | None, error: Failure) -> Stated:
 
 
 def refusals(
-    frame: pd.DataFrame, trips: Sequence[TripSummary], stated: Mapping[int, Stated], fit: Fit | None
+    frame: pd.DataFrame, trips: Sequence[Attempt], stated: Mapping[int, Stated], fit: Fit | None
 ) -> Iterator[Refusal]:
     """In time order. `frame` has the `call` of each row."""
     tries = frame.assign(position=frame.index).groupby("call")[["position", "at", "passed"]]
@@ -55,7 +53,7 @@ def refusals(
     stalled = set(stall(frame).index)
     for index, first, last, recovered in rows[["first", "last", "recovered"]].itertuples(name=None):
         trip, said = trips[index], stated[index]
-        guessed = is_bodiless(trip)
+        guessed = trip.is_bodiless
         cause, helps, evidence = said.cause, said.waiting_helps, said.evidence
         if index in inferred:
             cause, reason = inferred[index]

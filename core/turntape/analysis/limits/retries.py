@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from turntape.analysis.limits.attempts import Attempt
 from turntape.analysis.limits.report import Retries
 from turntape.analysis.limits.traffic import NONE
-from turntape.model import TripSummary
 
 _LONGEST_BACK_OFF_S = 30
 _STORM = 5
@@ -25,21 +25,17 @@ class _Chain(msgspec.Struct, gc=False):
     spare: int  # further tries that fit in the second of `head_at`
 
 
-def is_bodiless(trip: TripSummary) -> bool:
-    return trip.conversation is None and trip.error is not None and trip.error.message is None
-
-
-def calls_of(frame: pd.DataFrame, trips: Sequence[TripSummary]) -> np.ndarray:
+def calls_of(frame: pd.DataFrame, trips: Sequence[Attempt]) -> np.ndarray:
     """For each row, a number that the tries of one call share."""
     rows = frame.sort_index()
     retry_of, passed = rows["retry_of"].to_numpy(), rows["passed"].to_numpy()
     call = np.where((retry_of != NONE) & ~passed[retry_of], retry_of, rows.index)
-    if any(map(is_bodiless, trips)):
+    if any(trip.is_bodiless for trip in trips):
         _guess_calls(frame, trips, call)
     return call[frame.index]
 
 
-def _guess_calls(frame: pd.DataFrame, trips: Sequence[TripSummary], call: np.ndarray) -> None:
+def _guess_calls(frame: pd.DataFrame, trips: Sequence[Attempt], call: np.ndarray) -> None:
     """Give each bodiless refusal to a call of the same caller that came soon after it.
 
     A call that carries tool results is preferred: nothing but a refusal makes it late.
@@ -54,7 +50,7 @@ def _guess_calls(frame: pd.DataFrame, trips: Sequence[TripSummary], call: np.nda
             floor_at = -math.inf if parent == NONE else ended[parent]
             follows = parent != NONE and trips[parent].turn == trip.turn
             (mid_turn if follows else new_turn).append(_Chain(index, at, floor_at, 1))
-        elif is_bodiless(trip):
+        elif trip.is_bodiless:
             for queue in queues:
                 if chain := _extend(queue, at, spare=int(queue is not never_passed)):
                     call[index] = call[chain.call]

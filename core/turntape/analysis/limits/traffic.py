@@ -1,50 +1,19 @@
-"""Round trips as a table: one for each quota, in time order."""
+"""The attempts on one quota as a table, in time order."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from urllib.parse import unquote
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from turntape.analysis.limits.report import Scope
-from turntape.analysis.limits.rules import MINUTE_S, Floats, Rule, provider_of
-from turntape.model import TripSummary
+from turntape.analysis.limits.attempts import Attempt
+from turntape.analysis.limits.rules import MINUTE_S, Floats, Rule
 
 NONE = -1  # in a column that names another row
 SIZES = ["prompt", "cached", "max_tokens", "output", "latency_s"]
 
-# A profile's prefix, such as `us.`, stays: each has a quota of its own.
-_MODEL_WRAPPING = re.compile(r"^arn:.*:(foundation-model|inference-profile)/|^(.*/)?models/")
 
-
-def by_scope(trips: Iterable[TripSummary]) -> dict[Scope, list[TripSummary]]:
-    spelt = defaultdict(list)
-    for trip in trips:
-        spelt[trip.api, trip.host, trip.account, trip.region, trip.model].append(trip)
-    accounts = defaultdict(set)
-    for _, host, account, _, _ in spelt:
-        if account:
-            accounts[host].add(account)
-    scopes = defaultdict(list)
-    for (api, host, account, region, model), members in spelt.items():
-        if len(accounts[host]) == 1:  # The proxy does not see the account that a log names.
-            (account,) = accounts[host]
-        scope = Scope(
-            provider=provider_of(api, host),
-            model=model and _MODEL_WRAPPING.sub("", unquote(model)),
-            host=host,
-            account=account,
-            region=region,
-        )
-        scopes[scope].extend(members)
-    return scopes
-
-
-def table(trips: Sequence[TripSummary]) -> pd.DataFrame:
+def table(trips: Sequence[Attempt]) -> pd.DataFrame:
     """Indexed by position in `trips`. Within one second, the calls that passed come first."""
-    usages = [trip.usage for trip in trips]
     position: dict[str | None, int] = {trip.id: index for index, trip in enumerate(trips)}
     frame = pd.DataFrame(
         {
@@ -52,9 +21,10 @@ def table(trips: Sequence[TripSummary]) -> pd.DataFrame:
             "retry_of": np.array([position.get(trip.retry_of, NONE) for trip in trips]),
             "at": _column([trip.started.timestamp() if trip.started else None for trip in trips]),
             "passed": np.array([trip.error is None for trip in trips], dtype=bool),
-            "prompt": _column([usage.input_tokens for usage in usages]),
-            "cached": _column([usage.cache_read_tokens or 0 for usage in usages]),
-            "output": _column([usage.output_tokens for usage in usages]),
+            "reported": np.array([trip.wanted and trip.error is not None for trip in trips]),
+            "prompt": _column([trip.input_tokens for trip in trips]),
+            "cached": _column([trip.cache_read_tokens or 0 for trip in trips]),
+            "output": _column([trip.output_tokens for trip in trips]),
             "max_tokens": _column(
                 [trip.max_tokens or (0 if trip.conversation else None) for trip in trips]
             ),
