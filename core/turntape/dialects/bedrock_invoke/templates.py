@@ -43,7 +43,9 @@ _SPEAKERS: dict[str, Role] = {
     "AI:": "assistant",
 }
 _ROLES = _TOKENS | _SPEAKERS
-_BOUNDARY = r"</?s>|<\|(?:begin_of_text|eot_id|eom_id|eot|im_end)\|>|<\uff5c\w+▁of▁sentence\uff5c>"
+_BOUNDARY = (
+    r"</?s>|<think>|<\|(?:begin_of_text|eot_id|eom_id|eot|im_end)\|>|<\uff5c\w+▁of▁sentence\uff5c>"
+)
 _MARK = re.compile("|".join(map(re.escape, _ROLES)))
 _TOKEN_JOINT = re.compile(rf"(?:(?:{'|'.join(map(re.escape, _TOKENS))}|{_BOUNDARY})\s*)+")
 _SPEAKER_JOINT = re.compile(rf"^ ?(?:{'|'.join(_SPEAKERS)})(?:\s*\Z| *)", re.MULTILINE)
