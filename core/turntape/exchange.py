@@ -176,10 +176,14 @@ def _logged_status(log: LogFacts) -> int | None:
 
 
 def _usage(logged: Usage, in_body: Usage) -> Usage:
-    """The log's counts outrank the body's, but often leave the cache to the body."""
+    """The log's counts outrank the body's, but often leave the cache to the body.
+
+    A logged count that equals the body's whole prompt has the cache in it already.
+    """
     read = _known(logged.cache_read_tokens, in_body.cache_read_tokens)
     written = _known(logged.cache_write_tokens, in_body.cache_write_tokens)
-    if logged.input_tokens is None:
+    has_cache = in_body.cache_read_tokens or in_body.cache_write_tokens
+    if logged.input_tokens is None or (has_cache and logged.input_tokens == in_body.input_tokens):
         prompt = in_body.input_tokens
     else:
         prompt = logged.input_tokens + (read or 0) + (written or 0)

@@ -51,6 +51,15 @@ def test_a_templated_prompt_is_read_as_messages_and_written_as_it_came(first, mo
     assert sent("bedrock-invoke", request) == {"prompt": prompt}
 
 
+def test_the_usual_template_adds_no_joints_to_a_tape():
+    prompt = f"<|begin_of_text|>{HEADER('user')}Hi?<|eot_id|>{HEADER('assistant')}"
+
+    request = asking(prompt)
+
+    assert request.settings.extra == {"template": {}}
+    assert sent("bedrock-invoke", request) == {"prompt": prompt}
+
+
 @pytest.mark.parametrize(("first", "more"), CHATS)
 def test_a_growing_prompt_is_one_conversation(first, more):
     captures = [

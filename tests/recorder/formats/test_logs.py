@@ -286,3 +286,13 @@ def test_a_body_is_read_by_its_shape_whatever_the_operation():
     [capture], _ = read(lines(record(0, output={"outputBodyJson": body})))
 
     assert round_trip(capture).reply.text == "Hi"
+
+
+@pytest.mark.parametrize("logged", [9, 109])
+def test_the_cache_is_counted_once(logged):
+    body = {"stopReason": "end_turn", "usage": {"inputTokens": 9, "cacheReadInputTokens": 100}}
+    sides = {"input": {"inputTokenCount": logged}, "output": {"outputBodyJson": body}}
+
+    [capture], _ = read(lines(record(0, **sides)))
+
+    assert round_trip(capture).usage.input_tokens == 109

@@ -15,7 +15,7 @@ from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
 from turntape.model import Message, Reply, Request, Settings, StopReason, Text, Usage
 
-TEMPLATE = "template"  # in `extra`: the joints of a recorded prompt
+TEMPLATE = "template"  # in `extra`, if the prompt had one: the joints that are not the usual ones
 _TRANSCRIPT = template("", "User: ", "Assistant: ", "\n\n")
 
 type Path = tuple[str | int, ...]
@@ -63,6 +63,10 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
     def _places(self) -> tuple[Places, ...]:
         return (self.reply, self.chunk) if self.chunk else (self.reply,)
 
+    @property
+    def _joints(self) -> Template:
+        return self.template or _TRANSCRIPT
+
     def read_request(self, route: Route, body: JsonObject) -> Request:
         config = as_object(body.get(self.config)) if self.config else body
         unread = rest(
@@ -71,6 +75,8 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
         extra = rest(body | {self.config: unread}, self.prompt) if self.config else unread
         prompt = as_text(body.get(self.prompt))
         messages, joints = read_prompt(prompt) if prompt else ((), None)
+        if joints:
+            joints = {name: text for name, text in joints.items() if text != self._joints.get(name)}
         has_system = bool(messages) and messages[0].role == "system"
         return Request(
             system=messages[0].parts if has_system else (),
@@ -121,11 +127,11 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
         return merged({self.prompt: self._write_prompt(request), **body}, extra)
 
     def _write_prompt(self, request: Request) -> str:
-        recorded = as_object(dig(request.settings.extra, TEMPLATE))
-        if len(request.messages) == 1 and not (request.system or recorded):
+        recorded = dig(request.settings.extra, TEMPLATE)
+        if len(request.messages) == 1 and not request.system and recorded is None:
             return request.messages[0].text
         system = (Message("system", request.system),) if request.system else ()
-        return write_prompt(system + request.messages, (self.template or _TRANSCRIPT) | recorded)
+        return write_prompt(system + request.messages, self._joints | as_object(recorded))
 
     def write_body(self, request: Request, reply: Reply) -> JsonObject:
         return self._write(self.reply, reply)
