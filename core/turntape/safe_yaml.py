@@ -23,6 +23,9 @@ _WORDS |= {spell(word): value for word, value in _WORDS.items() for spell in (st
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})")
 _FLOAT = re.compile(r"([-+]?[0-9]+\.[0-9]*|\.[0-9]+)([eE][-+][0-9]+)?")
 _BYTES_PER_VALUE = 32
+_PLAINER = {
+    "found character that cannot start any token": "it indents with a tab, or has a stray ` @ or %"
+}
 
 
 class YamlError(TurntapeError):
@@ -48,7 +51,8 @@ def load(data: bytes | str, name: str, *, lenient: bool = False) -> Any:
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else line
-        reason = f"is not valid YAML: {error.problem}. Correct it there or just above."
+        fault = _PLAINER.get(str(error.problem), error.problem)
+        reason = f"is not valid YAML: {fault}. Correct it there or just above."
     except (yaml.YAMLError, UnicodeError):
         raise YamlError(
             Problem(name, None, "holds bytes that are not text. Save it as UTF-8.")

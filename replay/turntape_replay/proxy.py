@@ -42,6 +42,8 @@ class ReplayAddon:
             return
         if reply:
             flow.response = http.Response.make(reply.status, b"".join(reply.chunks), reply.headers)
+        elif (request.host, request.port) == flow.client_conn.sockname[:2]:
+            flow.response = http.Response.make(404, b"turntape serves only model calls here.")
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content is None:  # from a real tool

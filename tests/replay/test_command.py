@@ -218,10 +218,12 @@ def test_with_no_command_it_serves_a_base_url_until_stopped(tmp_path):
     [
         (weather().replace("turntape: 1", "turntape: 9"), [], "Upgrade turntape"),
         (weather()[:300], [], "a.tape.yaml, line"),
+        ('{"a": "log"}\n{"of": "records"}', [], "is not a tape"),
+        (weather().replace("  - name", "\t- name"), [], "indents with a tab"),
         (weather(), ["--ignore", "("], "no regular expression"),
         (weather(), ["--rpm", "0"], "--rpm"),
     ],
-    ids=["newer", "cut", "pattern", "limit"],
+    ids=["newer", "cut", "a log", "tab", "pattern", "limit"],
 )
 def test_bad_input_gets_a_message_before_the_program_starts(tmp_path, text, options, message):
     result = turntape("replay", saved(tmp_path, text), *options, "--", "no-such-program")

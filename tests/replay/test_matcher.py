@@ -167,3 +167,11 @@ def test_a_request_with_no_messages_matches_on_its_other_fields():
 
     assert isinstance(matcher.find(API, embed([1, 3])), Unrecorded)
     assert matcher.find(API, embed([1, 2])).reply.text == "vector"
+
+
+@pytest.mark.parametrize(("model", "matches"), [("us.nova", True), ("eu.nova", False)])
+def test_a_model_that_a_log_gave_as_an_arn_matches_its_id(model, matches):
+    logged = request(model="arn:aws:bedrock:us-east-2:123456789012:inference-profile/us.nova")
+    matcher = Matcher(tape_of([chain((logged, assistant("Hi")))]))
+
+    assert isinstance(matcher.find(API, request(model=model)), Unrecorded) is not matches

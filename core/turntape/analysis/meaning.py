@@ -30,6 +30,8 @@ from turntape.model import (
 
 IGNORED = "(ignored)"
 
+# A log may give the ARN of a model that the program named by its id.
+_BEFORE_MODEL_ID = re.compile(r"^arn:.*:(foundation-model|inference-profile)/")
 _STARTS_AS_JSON = re.compile(r"\s*[{\[]")
 
 
@@ -73,7 +75,7 @@ class Meanings:
     def of(self, request: Request) -> Meaning:
         tools = sorted(map(self._tool, request.tools), key=lambda tool: (tool.name, tool.text))
         return Meaning(
-            model=self._piece("", [Text(request.model or "")]),
+            model=self._piece("", [Text(_BEFORE_MODEL_ID.sub("", request.model or ""))]),
             system=self._piece("", request.system),
             tools=tuple(tools),
             previous_reply=Piece("", request.previous_reply_id or ""),

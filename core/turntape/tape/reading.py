@@ -44,6 +44,8 @@ from turntape.tape.parts import read_parts
 from turntape.tape.tape import Tape
 from turntape.tape.traffic import read_traffic
 
+_VERSION_KEY = re.compile(rb"turntape[\"']?\s*:")
+
 
 def is_tape(document: Json) -> bool:
     return isinstance(document, dict) and "turntape" in document
@@ -54,7 +56,13 @@ def read_tape(path: Path | str) -> Tape:
         text = Path(path).read_bytes()
     except OSError as error:
         raise TurntapeError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    return tape_in(safe_yaml.load(text, str(path)), str(path), text)
+    try:
+        document = safe_yaml.load(text, str(path))
+    except safe_yaml.YamlError:
+        if _VERSION_KEY.search(text):
+            raise
+        document = None  # Most likely it is a log, and its first fault as YAML is no help.
+    return tape_in(document, str(path), text)
 
 
 def tape_in(document: Json, path: str, text: bytes | None = None) -> Tape:
@@ -71,7 +79,7 @@ def tape_in(document: Json, path: str, text: bytes | None = None) -> Tape:
         )
     try:
         if version != VERSION:
-            raise ShapeError(f"Expected the format's version, {VERSION}", ".turntape")
+            raise ShapeError(f"Expected the format's version, the number {VERSION}", ".turntape")
         keys = _as_json(document) | {"expect": document.get("expect")}  # Its keys can be numbers.
         return _tape(shaped(keys, Document, ""), path)
     except ShapeError as mistake:

@@ -14,6 +14,7 @@ from turntape.display import plural
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from turntape.tape import Tape
     from turntape_replay.player import Player
     from turntape_replay.report import Report
 
@@ -65,7 +66,7 @@ def command(
     report = Report(
         tape=tape,
         tape_name=str(tape_path),
-        record_again=_record_again(tape_path, program),
+        record_again=_record_again(tape, tape_path, program),
         use_real_tools="add --tools real",
         allow_repeats="add --allow-repeats",
     )
@@ -117,8 +118,10 @@ def _serve(url: str) -> int:
     return 0
 
 
-def _record_again(tape: Path, program: tuple[str, ...]) -> str:
+def _record_again(tape: "Tape", path: Path, program: tuple[str, ...]) -> str:
     since = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}"
-    record = ["turntape", "record", "--", *(program or ["CMD"])]
-    export = ["turntape", "export", "--since", since, "--format", "tape", "-o", str(tape)]
+    exchanges = (each for one in tape.conversations for each in one.tool_exchanges)
+    hosts = ["--tool-host", "HOST"] if any(each.protocol != "mcp" for each in exchanges) else []
+    record = ["turntape", "record", *hosts, "--", *(program or ["CMD"])]
+    export = ["turntape", "export", "--since", since, "--format", "tape", "-o", str(path)]
     return f"{shlex.join(record)} &&\n  {shlex.join(export)}"
