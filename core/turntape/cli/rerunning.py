@@ -26,7 +26,8 @@ from turntape_replay.rerun.keeping import RunFolder
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.results import Subject, TapeResult
 from turntape_replay.rerun.runner import Runner
-from turntape_replay.rerun.subjects import choose, piped_tape, tape_subject, tapes_at
+from turntape_replay.rerun.subjects import choose
+from turntape_replay.rerun.tape_files import TAPE_NAME, tapes_at
 
 _INTERRUPTED = 130
 
@@ -52,21 +53,20 @@ def system_prompt(text: str | None, path: Path | None) -> str | None:
 
 def subjects_of(reading: Reading, prefix: str | None, sample: int | None) -> list[Subject]:
     """Tapes are read directly, since a store does not hold their rules."""
-    tapes, others = [], []
-    for source in reading.sources:
-        if source == "-" and (piped := piped_tape(sys.stdin.buffer)):
-            tapes.append(piped)
-        elif paths := tapes_at(source):
-            tapes += map(tape_subject, paths)
-        else:
-            others.append(source)
-    tapes = list({each.name: each for each in tapes}.values())
+    found = {source: tapes_at(source) for source in reading.sources}
+    tapes = list({tape.name: tape for each in found.values() for tape in each}.values())
+    others = [source for source in found if not found[source]]
     if tapes and not others:
         return choose(tapes, None, reading.filters, prefix, sample)
     with msgspec.structs.replace(reading, sources=tuple(others)).open() as store:
         if not (others or prefix or reading.filters or sample):
             prefix = store.conversation(None).id  # A bare `rerun` must not pay for a whole store.
-        return choose(tapes, store, reading.filters, prefix, sample)
+        subjects = choose(tapes, store, reading.filters, prefix, sample)
+    stored = (trip for each in subjects if not each.is_tape for trip in each.tape.round_trips)
+    files = {trip.origin.path for trip in stored if trip.origin}
+    for name in sorted(filter(TAPE_NAME.search, files)):
+        warn(f"Any rules in {name} are not applied. For those, rerun it as a local file.")
+    return subjects
 
 
 def print_forecast(subjects: Sequence[Subject], options: Options, as_json: bool) -> None:
@@ -91,7 +91,7 @@ def print_forecast(subjects: Sequence[Subject], options: Options, as_json: bool)
 def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
     if showing.accept and not all(subject.path for subject in subjects):
         raise TurntapeError(
-            "--accept rewrites tapes, and this source is none. Make one with "
+            "--accept rewrites tapes, and this source is no plain tape file. Make one with "
             "`turntape export SOURCE --format tape -o NAME.tape.yaml`."
         )
     folder = RunFolder(showing.store_path)

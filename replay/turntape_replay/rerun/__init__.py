@@ -11,7 +11,7 @@ from turntape_replay.rerun.endpoint import is_loopback
 from turntape_replay.rerun.options import Options, Overrides
 from turntape_replay.rerun.results import TapeResult
 from turntape_replay.rerun.runner import Runner
-from turntape_replay.rerun.subjects import tape_subject
+from turntape_replay.rerun.tape_files import tape_subject
 
 __all__ = ["TapeResult", "rerun"]
 

@@ -130,8 +130,8 @@ def _oci_access(base_url: str | None, profile: str | None) -> Access:
         import oci  # type: ignore[import-untyped]
     except ImportError:
         raise TurntapeError(
-            "Calls to an OCI agent are signed by Oracle's SDK. Install the `oci` package "
-            "beside turntape."
+            "Calls to an OCI agent are signed by Oracle's SDK. Run `pip install oci` where "
+            "turntape is installed."
         ) from None
     try:
         config = oci.config.from_file(profile_name=profile or "DEFAULT")

@@ -1,5 +1,6 @@
 """What the user asked of a rerun."""
 
+import re
 from collections.abc import Mapping
 
 import msgspec
@@ -44,8 +45,7 @@ class Overrides(msgspec.Struct, frozen=True, kw_only=True):
         neutral = msgspec.structs.asdict(recorded)
         extra = dict(neutral.pop("extra") or {})
         for name, value in self.settings.items():
-            given = [value] if name == "stop" and isinstance(value, str) else value
-            (neutral if name in _NEUTRAL_SETTINGS else extra)[name] = given
+            (neutral if name in _NEUTRAL_SETTINGS else extra)[name] = _neutral(name, value)
         neutral["extra"] = {
             name: value for name, value in extra.items() if value is not None
         } or None
@@ -79,3 +79,15 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
             raise TurntapeError(
                 f"--min-pass-rate is {self.min_pass_rate:g}. Give a share from 0 to 1, such as 0.8."
             )
+
+
+def _neutral(name: str, value: Json) -> Json:
+    """A setting as it was typed, in the neutral model's spelling."""
+    match name, value:
+        case "stop", str():
+            return [value]
+        case "tool_choice", "required":
+            return "any"
+        case "tool_choice", str() if not re.fullmatch("auto|any|none|tool:.+", value):
+            raise TurntapeError(f"tool_choice is {value!r}. Give auto, any, none or tool:NAME.")
+    return value

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from turntape.analysis.turn_paths import TurnPath
+from turntape.analysis.turn_paths import TurnPath, turn_paths
 from turntape.dialects.bedrock_invoke.families import family_of_model
 from turntape.dialects.shared.operations import operation_of
 from turntape.dialects.shared.reading import VERBATIM
@@ -27,6 +27,10 @@ def is_rerunnable(turn: TurnPath) -> bool:
         and turn.replies[0].extra != VERBATIM
         and not any(map(operation_of, requests))
     )
+
+
+def has_chat(conversation: Conversation) -> bool:
+    return any(map(is_rerunnable, turn_paths(conversation)))
 
 
 class Preparer:

@@ -32,7 +32,7 @@ def report_lines(result: TapeResult) -> Iterator[Text]:
     for turn in result.turns:
         yield from (_indented(line) for line in turn_lines(result, turn))
     notes = list(result.notes)
-    if result.subject.path and any(each.kind == "missing_stub" for each in result.differences):
+    if result.subject.is_tape and any(each.kind == "missing_stub" for each in result.differences):
         notes.append("If a call is right, loosen its arguments or add a stub under `expect:`.")
     yield from (_indented(Text(visible(note), "dim")) for note in notes)
 

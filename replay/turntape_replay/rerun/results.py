@@ -16,7 +16,12 @@ class Subject(msgspec.Struct, frozen=True):
 
     name: str
     tape: Tape
-    path: Path | None = None  # of the tape's file
+    path: Path | None = None  # of the tape's file, if it can be rewritten
+
+    @property
+    def is_tape(self) -> bool:
+        """Any other is named after its conversation."""
+        return self.name != self.tape.conversations[0].id
 
 
 class TurnResult(msgspec.Struct, frozen=True):

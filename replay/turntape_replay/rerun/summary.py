@@ -52,7 +52,7 @@ def commonest_differences(results: Sequence[TapeResult]) -> Iterator[str]:
 
 def tally(results: Sequence[TapeResult]) -> str:
     counts = Counter(map(outcome, results))
-    noun = "tape" if all(each.subject.path for each in results) else "conversation"
+    noun = "tape" if all(each.subject.is_tape for each in results) else "conversation"
     parts = ", ".join(f"{counts[name]:,} {name}" for name in OUTCOME_STYLES if counts[name])
     return f"{plural(len(results), noun)}: {parts}."
 

@@ -278,10 +278,13 @@ def test_overrides_reach_every_request(tape, tmp_path):
         *("--model", "next", "--system-file", tmp_path / "prompt.txt"),
         *("--tool-definitions", tmp_path / "tools.yaml"),
         *("--set", "temperature=.5", "--set", "top_p=", "--set", "reasoning_effort=low"),
+        *("--set", "tool_choice=required"),
     )
 
     assert len(outcome.model.requests) == 4
     for request in outcome.model.requests:
         assert (request.model, request.system[0].text) == ("next", "丁寧に。")
         assert request.tools[0].description == "New words."
-        assert request.settings == Settings(temperature=0.5, extra={"reasoning_effort": "low"})
+        assert request.settings == Settings(
+            temperature=0.5, tool_choice="any", extra={"reasoning_effort": "low"}
+        )

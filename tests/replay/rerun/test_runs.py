@@ -1,5 +1,6 @@
 """Many tapes, repeats, budgets, and what is kept of a run."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -38,10 +39,18 @@ def test_tapes_of_a_folder_run_at_the_same_time(tape):
     assert (outcome.status, len(outcome.rows)) == (0, 4)
 
 
-def test_tape_is_known_by_its_content_and_keeps_its_rules(tape, tmp_path):
-    path = tape(GREETINGS[0], wording={"exact": True}).rename(tmp_path / "saved.txt")
+@pytest.mark.parametrize("saved", [bytes, gzip.compress, lambda t: t.decode().encode("utf-16")])
+def test_tape_is_known_by_its_content_and_keeps_its_rules(tape, tmp_path, saved):
+    path = tmp_path / "saved.txt"
+    path.write_bytes(saved(tape(GREETINGS[0], wording={"exact": True}).read_bytes()))
 
-    assert rerun_against(["Hey."], path).found == [(1, "wording")]
+    assert rerun_against(["Hey."], path, "--grep", "Ada").found == [(1, "wording")]
+
+
+def test_tape_in_the_store_is_said_to_run_without_its_rules(tape):
+    turntape("import", tape(GREETINGS[0], wording={"exact": True}))
+
+    assert "t1.tape.yaml are not applied" in rerun_against(["Hey."]).stderr
 
 
 def test_piped_tape_keeps_its_rules(tape):
@@ -114,6 +123,7 @@ def test_repeats_give_a_pass_rate_to_gate_on(tape, gate, status):
         ("--api", "openai"),
         ("--set", "temperature=hot"),
         ("--set", "temperature"),
+        ("--set", "tool_choice=weather"),
         ("--accept", "--repeat", "2"),
         ("--max-cost", "1", "--model", "unpriced"),
     ],
