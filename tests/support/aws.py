@@ -23,7 +23,10 @@ class Call:
 
 
 class Aws:
-    """Set `intercept` to a function from a Call to (status, body), or to None to let it pass."""
+    """Set `intercept` to a function from a Call to (status, body), or to None to let it pass.
+
+    With (status, body, length), the connection ends before the length that it promised.
+    """
 
     def __init__(self):
         from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
@@ -68,8 +71,8 @@ class Aws:
         call = Call(environ["REQUEST_METHOD"], environ["PATH_INFO"], query, target)
         self.calls.append(call)
         if answer := self.intercept and self.intercept(call):
-            status, body = answer
-            start_response(f"{status} Intercepted", [("Content-Length", str(len(body)))])
+            status, body, length = (*answer, len(answer[1]))[:3]
+            start_response(f"{status} Intercepted", [("Content-Length", str(length))])
             return [body]
         return self._moto(environ, start_response)
 

@@ -13,7 +13,7 @@ from turntape.exports.formats import flat
 from turntape.exports.selection import Selection
 from turntape.exports.tables import TABLES, TOOL_CALLS
 from turntape.filters import NO_FILTERS, Filters
-from turntape.jsonvalue import Json, JsonObject, dump
+from turntape.jsonvalue import Json, dump
 from turntape.model import Usage
 from turntape.rows import trip_row
 from turntape.store import Store, views
@@ -30,26 +30,46 @@ class Result(NamedTuple):
 
 @contextmanager
 def run_query(store: Store, query: str, filters: Filters = NO_FILTERS) -> Iterator[Result]:
-    with closing(sqlite3.connect("", uri=True)) as connection:
-        _prepare(connection, store, filters)
-        guard = _Guard()
+    replies = _Replies(store)
+    try:
+        with store.explained(), closing(sqlite3.connect("", uri=True)) as connection:
+            _prepare(connection, store, filters, replies)
+            yield _result(connection, query, Selection(store, filters))
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+            raise KeyboardInterrupt from None
+        raise replies.failure or TurntapeError(_advice(str(error))) from None
+
+
+def _result(connection: sqlite3.Connection, query: str, selection: Selection) -> Result:
+    guard = _Guard()
+    connection.set_authorizer(guard)
+    connection.execute(query if _explains(query) else f"EXPLAIN {query}").close()
+    if TOOL_CALLS.name in guard.tables_read:  # Only now is it worth reading every body.
+        connection.set_authorizer(None)
+        _fill_tool_calls(connection, selection)
+        connection.set_authorizer(guard)
+    # Python sees Ctrl-C only while it runs some code of its own.
+    connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
+    cursor = connection.execute(query)
+    if cursor.description is None:
+        raise sqlite3.DatabaseError("not authorized")
+    return Result(_distinct([column[0] for column in cursor.description]), cursor)
+
+
+class _Replies:
+    """The columns that come from a body. SQLite hides what a function raised, so that is kept."""
+
+    def __init__(self, store: Store) -> None:
+        self.failure: BaseException | None = None
+        self._row = lru_cache(maxsize=1)(lambda trip_id: trip_row(store.round_trip(trip_id)))
+
+    def column(self, name: str, trip_id: str) -> Json:
         try:
-            connection.set_authorizer(guard)
-            connection.execute(query if _explains(query) else f"EXPLAIN {query}").close()
-            if TOOL_CALLS.name in guard.tables_read:  # Only now is it worth reading every body.
-                connection.set_authorizer(None)
-                _fill_tool_calls(connection, Selection(store, filters))
-                connection.set_authorizer(guard)
-            # Python sees Ctrl-C only while it runs some code of its own.
-            connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
-            cursor = connection.execute(query)
-            if cursor.description is None:
-                raise sqlite3.DatabaseError("not authorized")
-            yield Result(_distinct([column[0] for column in cursor.description]), cursor)
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
-                raise KeyboardInterrupt from None
-            raise TurntapeError(_advice(str(error))) from None
+            return self._row(trip_id)[name]
+        except (TurntapeError, KeyboardInterrupt) as error:
+            self.failure = error
+            raise
 
 
 class _Guard:
@@ -76,13 +96,13 @@ class _Guard:
         return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _prepare(connection: sqlite3.Connection, store: Store, filters: Filters) -> None:
-    @lru_cache(maxsize=1)
-    def row(trip_id: str) -> JsonObject:
-        return trip_row(store.round_trip(trip_id))
-
-    connection.create_function("reply_text", 1, lambda id_: row(id_)["text"])
-    connection.create_function("reply_calls", 1, lambda id_: dump(row(id_)["tool_calls"]))
+def _prepare(
+    connection: sqlite3.Connection, store: Store, filters: Filters, replies: _Replies
+) -> None:
+    connection.create_function("reply_text", 1, lambda id_: replies.column("text", id_))
+    connection.create_function(
+        "reply_calls", 1, lambda id_: dump(replies.column("tool_calls", id_))
+    )
     connection.create_function("list_price", 8, _list_price)
     passing = (trip.id for trip in store.summaries(filters)) if filters else None
     views.create(connection, store.path, passing)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
+
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import dump
 from turntape.store.schema import APPLICATION_ID, MIGRATIONS
@@ -58,6 +60,7 @@ class Database:
             try:
                 self._upgrade()
                 self.sql.execute("PRAGMA synchronous = NORMAL")
+                self.sql.execute("PRAGMA cell_size_check = ON")  # Else damage can read as rows.
             except BaseException:
                 self.sql.close()
                 raise
@@ -108,6 +111,8 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
+        except msgspec.DecodeError:
+            raise self.damaged() from None
         except sqlite3.Error as error:
             advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
             if advice is None:

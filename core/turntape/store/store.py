@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -68,6 +68,10 @@ class Store:
 
     def close(self) -> None:
         self._database.sql.close()
+
+    def explained(self) -> AbstractContextManager[None]:
+        """Words the failures of another connection to this store."""
+        return self._database.explained()
 
     def add(
         self,

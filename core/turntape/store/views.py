@@ -28,6 +28,7 @@ _CONVERSATIONS = f"""CREATE TEMP VIEW conversations AS SELECT
 def create(connection: sqlite3.Connection, store: Path, passing: Iterable[str] | None) -> None:
     """Open the store read-only behind the views. `passing` limits them to some round trips."""
     connection.execute(f"ATTACH ? AS {SCHEMA}", (f"{store.as_uri()}?mode=ro",))
+    connection.execute("PRAGMA cell_size_check = ON")
     if passing is None:
         connection.executescript(f"{_ROUND_TRIPS}; {_CONVERSATIONS}")
         return

@@ -1,0 +1,51 @@
+import random
+import signal
+import time
+
+import psutil
+import pytest
+
+from tests.support.cli import turntape, turntape_json
+from tests.support.faults import contents, start
+from turntape.store import Store
+
+
+def wait_for_writes(importer, store, count):
+    with Store.open(store, create=True) as watched:
+        goal = watched.revision() + count
+        while watched.revision() < goal:
+            assert importer.poll() is None
+            time.sleep(0.001)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("with_workers", [False, True], ids=["alone", "with its workers"])
+def test_an_import_killed_twice_resumes_to_the_same_store(logs, clean, store, seed, with_workers):
+    chance = random.Random(f"{seed} {with_workers}")
+    for _ in range(2):
+        importer = start("import", logs)
+        wait_for_writes(importer, store, chance.randint(1, 8))
+        workers = psutil.Process(importer.pid).children()
+        time.sleep(chance.uniform(0, 0.005))
+        for process in [importer, *(workers if with_workers else [])]:
+            process.kill()
+
+        # Workers share its stderr, so an orphan would keep this waiting.
+        _, stderr = importer.communicate(timeout=60)
+        assert (importer.returncode, "Traceback" in stderr) == (-signal.SIGKILL, False)
+
+    stored = len(turntape_json("trips"))
+    (resumed,) = turntape_json("import", logs)
+
+    assert stored + resumed["round_trips"] == 480
+    assert contents(store) == clean
+
+
+def test_an_import_killed_while_it_links_is_linked_by_the_next_command(logs, clean, store):
+    die = "import os, turntape.linking as it; it.link = lambda _: os.kill(os.getpid(), 9)"
+    importer = start("import", logs, setup=die)
+    importer.communicate()
+    assert importer.returncode == -signal.SIGKILL
+
+    assert turntape("list").exit_code == 0
+    assert contents(store) == clean

@@ -1,0 +1,32 @@
+"""turntape as a process that can be killed or starved, and all that a store holds."""
+
+import subprocess
+import sys
+
+from turntape.store import Store
+
+
+def start(*arguments, setup="", stdout=subprocess.PIPE):
+    """`setup` is Python that the process runs first."""
+    script = f"{setup}\nfrom turntape.cli import main; main()"
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
+
+
+def disk_full_at(size):
+    """A setup after which no file can grow past `size` bytes."""
+    return f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+
+
+def only_message(process):
+    """Of a command that could not do its job."""
+    _, stderr = process.communicate()
+    (message,) = [line for line in stderr.splitlines() if not line.startswith("turntape: [")]
+    assert process.returncode == 2
+    return message
+
+
+def contents(path):
+    """Every summary, link and captured byte."""
+    with Store.open(path) as store:
+        return store.conversations(), [(it, store.captures(it.id)) for it in store.summaries()]
