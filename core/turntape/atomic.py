@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from turntape.errors import NO_ROOM
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
@@ -24,5 +26,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 shutil.copymode(path, draft)
             yield output
         draft.replace(path)
+    except OSError as error:
+        if error.filename == str(draft) or (error.errno in NO_ROOM and not error.filename):
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)

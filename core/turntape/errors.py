@@ -1,8 +1,11 @@
 """What can go wrong, worded for the person who has to fix it."""
 
+import errno
 from collections.abc import Callable
 
 import msgspec
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TurntapeError(Exception):

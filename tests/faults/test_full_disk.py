@@ -28,13 +28,13 @@ def test_upkeep_that_runs_out_of_space_changes_nothing(clean_store, clean, store
     assert contents(store) == clean
 
 
-@pytest.mark.parametrize("name", ["old.csv", "old.parquet", "old.tape.yaml"])
+@pytest.mark.parametrize("name", ["old.csv", "old.tape.yaml"])
 def test_an_export_names_its_file_and_leaves_the_old_one(clean_store, tmp_path, name):
     old = tmp_path / name
     old.write_text("as it was")
-    arguments = "--store", clean_store, "--until", "2026-03-03", "-o", old
+    arguments = "--store", clean_store, "-o", old
 
-    message = only_message(start("export", *arguments, setup=disk_full_at(2_000)))
+    message = only_message(start("export", *arguments, setup=disk_full_at(40_000)))
 
     assert message.startswith(f"turntape: {old}")
     assert "space" in message

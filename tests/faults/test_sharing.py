@@ -24,8 +24,8 @@ async def test_a_viewer_follows_two_importers_of_the_same_conversations(logs, cl
     async with viewing(store=store, size=(120, 30)) as user:
         importers = [start("import", *some, "--json") for some in (files[:16], files[:7:-1])]
         while any(importer.poll() is None for importer in importers):
-            await user.press("down enter escape")
-        await user.sees("60 conversations")
+            await user.press("j")
+        await user.sees("Conversations · 60")
 
         assert not user.app._notifications
 

@@ -11,7 +11,7 @@ import click
 
 from turntape.cli import commands
 from turntape.cli.output import COULD_NOT, warn
-from turntape.errors import TurntapeError
+from turntape.errors import NO_ROOM, TurntapeError
 
 
 class _Root(click.Group):
@@ -45,8 +45,14 @@ class _Root(click.Group):
                 "`turntape trips --json` still prints it."
             )
         except OSError as error:
-            warn(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+            warn(_in_words(error))
         raise click.exceptions.Exit(COULD_NOT)
+
+
+def _in_words(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    advice = " Free some space, and run the command again." if error.errno in NO_ROOM else ""
+    return f"{where}{error.strerror or error}.{advice}"
 
 
 @click.group(cls=_Root, name="turntape", context_settings={"help_option_names": ["-h", "--help"]})
