@@ -1,6 +1,16 @@
+from random import Random
+
 import pytest
 
-from tests.support.composed_load import SONNET, passed, refused, report_on, throttled
+from tests.support.composed_load import (
+    SONNET,
+    behind_a_quota,
+    passed,
+    random_arrivals,
+    refused,
+    report_on,
+    throttled,
+)
 from turntape_viewer.text.limits import refusal_lines, report_lines
 
 THROTTLED = [passed(0), passed(2), passed(4), throttled(30), throttled(40), passed(62)]
@@ -28,6 +38,14 @@ def test_refusals_that_outlast_a_minute_point_to_a_daily_quota():
     ]
 
 
+def test_a_given_limit_that_is_too_high_is_questioned():
+    trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=4), rpm=40)
+
+    assert page(trips, rpm=200)[2] == (
+        "Next: check the quota, since the refusals fit ~40 requests a minute."
+    )
+
+
 def test_slowing_down_is_no_fix_for_a_quota_of_zero():
     assert "quota is 0" in page([refused(0, "Over the limit of 0 requests per minute.")])[2]
 
@@ -44,7 +62,7 @@ def test_the_chart_marks_the_limit_and_the_refusals_under_a_full_quota():
 def test_without_refusals_the_verdict_is_the_headroom():
     assert page([passed(0), passed(1)], rpm=8)[:2] == [
         "None of 2 calls was refused.",
-        "The busiest minute used 2 of 8 requests (25%): headroom for 4.0 times the load.",
+        "The peak was 2 of 8 requests (25%): headroom for 4.0 times the load.",
     ]
 
 

@@ -82,6 +82,7 @@ _SIGNS: tuple[tuple[Cause, re.Pattern[str]], ...] = (
         ),
     ),
 )
+_LINK_SENTENCE = re.compile(r"(?<=\.) (?=[^.]{0,120}https?://)")
 _WAITING_HELPS: dict[Cause, bool | None] = {
     "requests": True,
     "tokens": True,
@@ -143,9 +144,10 @@ def classify(
 
 
 def _quoted(error: Failure) -> str:
-    """The start of the error, and the quotas that Google names at its very end."""
+    """The error up to its first link, and the quotas that Google names at its very end."""
     message = (error.message or "")[:_LONGEST_TEXT]
-    start = one_line(f"{error.code}: {message}" if message else error.code, 240)
+    said = _LINK_SENTENCE.split(message)[0]
+    start = one_line(f"{error.code}: {said}" if said else error.code, 240)
     quotas = dict.fromkeys(re.findall(r'"quotaId": ?"([\w-]{1,100})"', message))
     return f"{start} ({', '.join(quotas)})" if quotas else start
 

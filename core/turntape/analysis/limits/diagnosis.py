@@ -12,7 +12,7 @@ from turntape.analysis.limits import capacity, ceilings, notes, prompts, retries
 from turntape.analysis.limits.attempts import Attempt, gather
 from turntape.analysis.limits.classify import Stated
 from turntape.analysis.limits.incidents import find_incidents
-from turntape.analysis.limits.inference import Fit, fit
+from turntape.analysis.limits.inference import Fit, fit, lower_than_given
 from turntape.analysis.limits.load import Load
 from turntape.analysis.limits.refusals import Captures, read_stated, refusals, stall
 from turntape.analysis.limits.report import (
@@ -129,6 +129,7 @@ def _report(
     guessed = any(each.guessed for each in refused)
     turn = capacity.turn_cost(frame, trips, fitted)
     stalled = stall(frame)
+    suspected = lower_than_given(timed, rule, given, found) if found else None
     report = QuotaReport(
         scope=scope,
         attempts=len(frame),
@@ -139,10 +140,11 @@ def _report(
         turn=turn,
         capacity=capacity.capacity(turn, limits.values()) if turn else None,
         retries=retries.summarise(tries, guessed=guessed) if refused else None,
+        suspected=suspected,
         is_zero=any(said.limit == 0 for said in stated.values()),
         stalled_s=float(stalled.max() - stalled.min()) if len(stalled) else None,
         notes=(
-            *(notes.on_fit(found, rule, int((~timed["passed"]).sum())) if found else ()),
+            *(notes.on_fit(found, rule, int((~timed["passed"]).sum()), suspected) if found else ()),
             *notes.on_charging(recorded, rule, found),
             *notes.on_traffic(recorded, refused),
         ),

@@ -59,6 +59,17 @@ def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fi
     return _roughly(fits[0], frame, given) or best
 
 
+def lower_than_given(
+    frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit], found: Fit
+) -> Limit | None:
+    """The limit that the traffic points to, where the given ones are too high to explain it."""
+    if not given or found.unexplained.sum() <= (~frame["passed"]).sum() / 2:
+        return None
+    estimates = fit(frame, rule, {}).limits.values()
+    lower = (e for e in estimates if e.dimension in given and e.high < given[e.dimension].low)
+    return next(lower, None)
+
+
 def _is_a_count(frame: pd.DataFrame, rule: Rule) -> bool:
     """Whether some limit on requests explains the refusals that give no reason."""
     unstated = (frame["cause"] == "unknown").to_numpy()
@@ -148,7 +159,7 @@ def _trials(
 ) -> list[Trial]:
     """The given limit or, failing that, the lowest one under each reading of the rule."""
     estimates = []
-    for charging in _ever_lighter(rule) if dimension == "tokens" else [Charging(rule)]:
+    for charging in _ever_lighter(rule, given) if dimension == "tokens" else [Charging(rule)]:
         load = Load(frame, dimension, charging)
         smallest = load.smallest_limit(-1)
         if given and smallest <= given.low:
@@ -160,13 +171,15 @@ def _trials(
     return estimates
 
 
-def _ever_lighter(rule: Rule) -> Iterator[Charging]:
+def _ever_lighter(rule: Rule, given: Limit | None) -> Iterator[Charging]:
     """A call that passed outranks any assumption, so they are given up one at a time."""
     yield Charging(rule)
     yield Charging(rule, holds=False)
     yield Charging(rule := replace(rule, default_max_tokens=0), holds=False)
     yield Charging(rule := replace(rule, reserves="input"), holds=False)
     yield Charging(replace(rule, output_multiplier=min(1, rule.output_multiplier)), holds=False)
+    if given and given.source == "response":  # A provider is not wrong about its own limit.
+        yield Charging(replace(rule, output_multiplier=0), holds=False)
 
 
 def _trial(load: Load, charging: Charging, limit: int, refused: Mask, *, known: bool) -> Trial:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from turntape.analysis.limits.inference import Fit
-from turntape.analysis.limits.report import Refusal, span
+from turntape.analysis.limits.report import Limit, Refusal, span
 from turntape.analysis.limits.rules import Rule, Window
 from turntape.display import plural
 
 _WINDOWS: dict[Window, str] = {
     "sliding": "is counted over a sliding minute",
-    "bucket": "refills steadily",
+    "bucket": "refills steadily, so one minute can pass up to twice the limit",
     "fixed": "starts afresh on each minute",
 }
 
@@ -33,18 +33,30 @@ def on_traffic(frame: pd.DataFrame, refusals: Sequence[Refusal]) -> Iterator[str
         yield f"The median size stands in for {plural(unsized, 'round trip')} with no token counts."
 
 
-def on_fit(fit: Fit, rule: Rule, refused: int) -> Iterator[str]:
+def on_fit(fit: Fit, rule: Rule, refused: int, suspected: Limit | None) -> Iterator[str]:
     for limit in fit.exceeded:
+        if limit.source == "response":
+            yield (
+                f"More {limit.dimension} passed than the provider's limit allows, so it counts "
+                "them in another way. Capacity and what-ifs are on the cautious side."
+            )
+            continue
         estimate = fit.limits.get(limit.dimension)
         instead = f" (the refusals point to ~{estimate.span})" if estimate else ""
         yield (
             f"More than {limit.span} {limit.dimension} passed within a minute, so that limit is "
             f"not the one that was in force{instead}. Capacity and what-ifs still use it."
         )
-    if fit.charging.rule.window != rule.window:
-        how = _WINDOWS[fit.charging.rule.window]
-        yield f"The calls that passed fit a quota that {how}, so that is assumed."
-    if fit.undecided:
+    if (window := fit.charging.rule.window) != rule.window:
+        yield f"The calls that passed fit a quota that {_WINDOWS[window]}."
+    elif window == "bucket" and refused:
+        yield f"The quota {_WINDOWS[window]}."
+    if suspected:
+        yield (
+            f"The refusals fit a limit of ~{suspected.span} {suspected.dimension} a minute. Either "
+            "the quota is lower than given, or calls that are not recorded here share it."
+        )
+    elif fit.undecided:
         requests, tokens = fit.undecided
         yield (
             f"A limit of {requests.span} requests a minute would explain the refusals, "
@@ -74,7 +86,7 @@ def on_charging(frame: pd.DataFrame, rule: Rule, fit: Fit | None) -> Iterator[st
             f"output{size} while it runs. {_about_reservations(rule, fit)}"
         )
     if (fitted.reserves, fitted.output_multiplier) != (rule.reserves, rule.output_multiplier):
-        yield "Calls passed that the provider's rule would have refused, so a lighter one is used."
+        yield "Calls passed that the usual charges would have refused, so lower ones are assumed."
 
 
 def _about_reservations(rule: Rule, fit: Fit | None) -> str:

@@ -199,6 +199,7 @@ class QuotaReport(msgspec.Struct, frozen=True, kw_only=True):
     turn: TurnCost | None
     capacity: Capacity | None
     retries: Retries | None
+    suspected: Limit | None  # lower than the one given, which explains too little
     is_zero: bool  # the provider says that the limit is 0
     stalled_s: float | None  # refusals went on this long, and nothing passed again
     notes: tuple[str, ...]  # what was assumed, and what could not be known

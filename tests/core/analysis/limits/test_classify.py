@@ -172,6 +172,12 @@ def test_a_limit_of_zero_never_frees_up():
     assert read("Requests per minute", body='{"quota_limit_value": "0"}').waiting_helps is False
 
 
+def test_the_evidence_stops_before_the_links():
+    said = read("Try again in 1.5s. Visit https://example.com/limits to learn more.")
+
+    assert said.evidence == "429: Try again in 1.5s."
+
+
 def test_a_spend_cap_is_found_in_the_details():
     body = '{"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}'
 

@@ -147,6 +147,15 @@ def test_reservations_of_parallel_calls_explain_a_refusal():
     assert (quota.what_ifs[0].change, quota.what_ifs[0].refused) == ("lower_max_tokens", 0)
 
 
+def test_the_providers_own_limit_outranks_the_assumed_charge_for_output():
+    trips = [passed(at, 1000, 900, **OPENAI) for at in range(3)]
+    trips.append(refused(3, "On tokens per min: Limit 3000, Used 2900, Requested 1000", **OPENAI))
+
+    quota = quota_of(trips)
+
+    assert (quota.limit("tokens").disproved, quota.turn.tokens) == (False, 1000)
+
+
 def test_a_given_limit_that_more_calls_passed_explains_nothing():
     trips = [*(passed(at) for at in range(9)), throttled(200)]
 

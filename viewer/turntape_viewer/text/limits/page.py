@@ -89,12 +89,9 @@ def _others(quotas: tuple[QuotaReport, ...]) -> Iterator[Line]:
 def _summary(quota: QuotaReport) -> Line:
     if not quota.refusals:
         return line(f"{plural(quota.attempts, 'call')}, none refused. {verdict.headroom(quota)}")
-    limit = quota.limit(verdict.main_cause(quota.refusals))
+    limit = verdict.limit_met(quota, verdict.main_cause(quota.refusals))
     return line(
         f"{len(quota.refusals):,} of {quota.attempts:,} refused: {verdict.causes(quota.refusals)}. "
-        f"{verdict.waiting(quota.refusals)}."
-        + (
-            f" The limit is {words.limit(limit)} a minute." if limit and not limit.disproved else ""
-        ),
+        f"{verdict.waiting(quota.refusals)}.{limit}",
         target=quota.refusals[0].round_trip,
     )

@@ -27,7 +27,7 @@ def limits(quota: QuotaReport) -> Iterator[Line]:
         room = peaks.get(limit.dimension)
         peak = f"; the peak was {room.peak:,} ({room.used:.0%})" if room else ""
         peak = peak or ("; more than that passed" if limit.disproved else "")
-        refills = quota.window == "bucket" and limit.dimension == "requests" and limit.low < 60
+        refills = quota.window == "bucket" and limit.dimension == "requests" and limit.low <= 10
         pace = f" (one comes back every {words.duration(60 / limit.low)})" if refills else ""
         yield line(f"{words.limit(limit)} a minute{pace}, {words.source(limit)}{peak}")
 
@@ -131,7 +131,10 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
             f"A call averages {load.average_input_tokens or 0:,} in "
             f"and {load.average_output_tokens or 0:,} out."
         )
-    if quota.what_ifs and (smallest := quota.smallest_quota):
+    met_a_limit = any(each.cause in ("requests", "tokens") for each in quota.refusals)
+    if (quota.what_ifs or (met_a_limit and not quota.limits)) and (
+        smallest := quota.smallest_quota
+    ):
         tokens = f" and ~{rounded_up(smallest.tpm):,} tokens" if smallest.tpm else ""
         reserved = ", with reservations" * ((smallest.tpm or 0) > 1.1 * (load.peak_tpm or 0))
         yield line(

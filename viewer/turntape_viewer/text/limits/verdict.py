@@ -25,14 +25,19 @@ def verdict(report: LimitsReport) -> Iterator[Line]:
     cause = main_cause(refused)
     worst = max(hit, key=lambda quota: sum(each.cause == cause for each in quota.refusals))
     whose = "The worst-hit" if len(hit) > 1 else "The"
-    limit = worst.limit(cause)
-    ceiling = (
-        f" {whose} limit is {words.limit(limit)} a minute." if limit and not limit.disproved else ""
-    )
+    ceiling = limit_met(worst, cause, whose)
     yield line(f"{waiting(refused)}.{ceiling}")
     label = "Next" if cause == "unknown" or worst.stalled_s else "Fix"
     which = "" if all(each.cause == cause for each in refused) else " for the first cause"
     yield line(f"{label}{which}: {_remedy(worst, cause)}.")
+
+
+def limit_met(quota: QuotaReport, cause: Cause, whose: str = "The") -> str:
+    """A sentence to append, unless the limit is not known or the log disproves the user's."""
+    limit = quota.limit(cause)
+    if not limit or (limit.disproved and limit.source != "response"):
+        return ""
+    return f" {whose} limit is {words.limit(limit)} a minute."
 
 
 def main_cause(refusals: Sequence[Refusal]) -> Cause:
@@ -59,7 +64,7 @@ def waiting(refusals: Sequence[Refusal]) -> str:
         return "Whether waiting helps is not known" if helps is None else "Waiting will not help"
     if stated := {each.retry_after_s for each in refusals if each.retry_after_s}:
         most = "up to " if len(stated) > 1 else ""
-        return f"Waiting helps: the provider asks for {most}{words.duration(max(stated))}"
+        return f"Waiting {most}{words.duration(max(stated))} helps, as stated"
     return words.WAITING_HELPS.get(main_cause(refusals), "Waiting up to a minute helps")
 
 
@@ -76,6 +81,8 @@ def _remedy(quota: QuotaReport, cause: Cause) -> str:
             return ", or ".join(
                 "pace requests" if each.change == "pacing" else each.description for each in cures
             )
+    if cause == "unknown" and quota.suspected:
+        return f"check the quota, since the refusals fit {words.limit(quota.suspected)} a minute"
     if cause == "unknown" and quota.limits:
         return "check the limits below, and look for other traffic that shares the quota"
     return words.REMEDIES[cause]
@@ -85,10 +92,8 @@ def headroom(quota: QuotaReport) -> str:
     if quota.headroom:
         tightest = max(quota.headroom, key=lambda each: each.used)
         share = tightest.used
-        use = (
-            f"The busiest minute used {tightest.peak:,} of {tightest.limit:,} "
-            f"{tightest.dimension} ({share:.0%})"
-        )
+        used = f"{tightest.peak:,} of {tightest.limit:,} {tightest.dimension}"
+        use = f"The peak was {used} ({share:.0%})"
         if share > 1:
             return f"{use}: there is no headroom, and that limit would have refused calls."
         return f"{use}: " + (

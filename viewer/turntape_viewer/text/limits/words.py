@@ -66,8 +66,8 @@ def source(value: Limit) -> str:
 
 
 def scope(value: Scope) -> str:
-    place = [value.region or value.host, value.account and f"account {value.account}"]
-    return one_line(" · ".join(filter(None, [value.model or "unknown model", *place])))
+    names = [value.model or "unknown model", value.region or value.host, value.account]
+    return one_line(" · ".join(filter(None, names)))
 
 
 def caller(name: str) -> str:
