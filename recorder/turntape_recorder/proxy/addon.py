@@ -48,7 +48,8 @@ class Turntape:
         tell = once_each(_log.warning)
         self._handoff = Handoff(Path(ctx.options.turntape_store).expanduser(), redactor, tell)
         self._handoff.announce("your own mitmproxy")
-        self.addons.append(Tee(selection, ctx.options.turntape_tag, self._handoff.submit, tell))
+        tee = Tee(selection, ctx.options.turntape_tag, self._handoff.submit, tell)
+        self.addons.append(ctx.master.addons.register(tee))  # A reload unregisters each one.
 
     def done(self) -> None:
         if self._handoff:

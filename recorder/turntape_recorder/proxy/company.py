@@ -11,10 +11,13 @@ import msgspec
 from mitmproxy.http import HTTPFlow
 from mitmproxy.net import server_spec
 from mitmproxy.net.http.url import hostport
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
+from mitmproxy.utils.human import format_address
 
 from turntape.errors import TurntapeError
 from turntape_recorder.proxy.environment import OWN_PROXY_VARIABLE
 from turntape_recorder.proxy.hosts import is_loopback
+from turntape_recorder.proxy.notices import Tell
 
 
 class Hop(msgspec.Struct, frozen=True):
@@ -25,7 +28,8 @@ class Hop(msgspec.Struct, frozen=True):
 class CompanyProxy:
     """Follows HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY as they were before `record`."""
 
-    def __init__(self, own_port: int) -> None:
+    def __init__(self, own_port: int, tell: Tell) -> None:
+        self._tell = tell
         hops = {scheme: _read_hop(f"{scheme}_proxy") for scheme in ("http", "https")}
         self._hops = {
             scheme: hop for scheme, hop in hops.items() if hop and not _is_own(hop, own_port)
@@ -51,9 +55,18 @@ class CompanyProxy:
             flow.server_conn.via = hop.spec
 
     def http_connect_upstream(self, flow: HTTPFlow) -> None:
-        for hop in self._hops.values():
-            if hop.spec[1] == flow.server_conn.address:
-                flow.request.headers.update(hop.headers)
+        if hop := self._hop_at(flow.server_conn.address):
+            flow.request.headers.update(hop.headers)
+
+    def server_connect_error(self, data: ServerConnectionHookData) -> None:
+        if self._hop_at(data.server.address):
+            self._tell(
+                f"The proxy at {format_address(data.server.address)} cannot be reached, so calls "
+                "fail. Correct or unset HTTPS_PROXY and HTTP_PROXY, and start again."
+            )
+
+    def _hop_at(self, address: tuple[str, int] | None) -> Hop | None:
+        return next((hop for hop in self._hops.values() if hop.spec[1] == address), None)
 
 
 def _variable(name: str) -> str:

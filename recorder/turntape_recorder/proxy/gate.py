@@ -10,18 +10,21 @@ from mitmproxy.http import HTTPFlow, Response
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from turntape.errors import TurntapeError
+from turntape_recorder.proxy.notices import Tell
 
 # For a client that takes only a base URL, and needs `Authorization` for the server behind.
 PASSWORD_HEADER = "X-Turntape-Password"
+_HOW_TO_ENTER = f"turntape needs its password: in its URL, or in the header {PASSWORD_HEADER}."
 
 
 class Gate:
-    def __init__(self, password: str) -> None:
+    def __init__(self, password: str, tell: Tell) -> None:
         if quote(password, safe="") != password:
             raise TurntapeError(
                 "The proxy's password goes into a URL. Use only letters, digits and - . _ ~ in it."
             )
         self._password = password.encode()
+        self._tell = tell
         self._tunnels: set[str] = set()
 
     def http_connect(self, flow: HTTPFlow) -> None:
@@ -43,9 +46,10 @@ class Gate:
             ):
                 del flow.request.headers[name]
                 return True
+        self._tell(f"A client was turned away. {_HOW_TO_ENTER}")
         flow.response = Response.make(
             401 if is_base_url else 407,
-            f"turntape needs its password: in its URL, or in the header {PASSWORD_HEADER}.\n",
+            f"{_HOW_TO_ENTER}\n",
             {"WWW-Authenticate" if is_base_url else "Proxy-Authenticate": 'Basic realm="turntape"'},
         )
         return False

@@ -31,12 +31,20 @@ class RescueFile:
             self._path = Path(name)
         lead = b",\n" if self._entries_end else _OPENING % version("turntape").encode()
         entries = lead + b",\n".join(msgspec.json.encode(_entry(each)) for each in captures)
-        with self._path.open("r+b") as file:
-            file.seek(self._entries_end)
-            file.write(entries + _CLOSING)
-            file.truncate()
+        try:
+            _write_end(self._path, self._entries_end, entries + _CLOSING)
+        except OSError:  # Half an entry would spoil the ones before it.
+            _write_end(self._path, self._entries_end, _CLOSING if self._entries_end else b"")
+            raise
         self._entries_end += len(entries)
         return self._path
+
+
+def _write_end(path: Path, position: int, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(position)
+        file.write(data)
+        file.truncate()
 
 
 def _entry(capture: Capture) -> JsonObject:

@@ -58,11 +58,11 @@ def recording(settings: Settings, tell: Tell) -> Iterator[Session]:
             "Give it a password in TURNTAPE_PROXY_PASSWORD, or leave out --listen."
         )
     tell = once_each(tell)
-    gate = Gate(settings.password) if settings.password else None
+    gate = Gate(settings.password, tell) if settings.password else None
     upstream = Upstream(settings.upstream, tell) if settings.upstream else None
     selection = Selection(settings.tool_hosts, fronts_one_server=upstream is not None)
     roots = trust.upstream_roots(settings.upstream_cas)
-    company = CompanyProxy(settings.port)
+    company = CompanyProxy(settings.port, tell)
     interception = Interception(settings.skip_hosts, roots, company, tell)
     handoff = Handoff(settings.store_path, settings.redactor, tell)
     tee = Tee(selection, settings.tags, handoff.submit, tell)

@@ -13,7 +13,36 @@ from turntape_recorder.proxy.notices import Tell
 from turntape_recorder.proxy.selection import Kind, Selection
 
 _OWN_HEADERS = "x-turntape-"
-_TOO_LARGE = f"A body was larger than {in_mib(MAX_RECORD_BYTES)}, so the proxy did not keep it."
+_TOO_LARGE = f"The proxy keeps no body over {in_mib(MAX_RECORD_BYTES)}, or its streaming limit."
+
+
+class Copy:
+    """A body, as far as it has passed."""
+
+    def __init__(self) -> None:
+        self.first_byte: float | None = None
+        self._body: bytearray | None = bytearray()  # None: it grew too large
+
+    def follow(self, message: Message) -> None:
+        other = message.stream  # In the user's own mitmproxy, another addon's.
+        message.stream = (lambda chunk: other(self._add(chunk))) if callable(other) else self._add
+
+    def body_of(self, message: Message) -> bytes | None:
+        if self.first_byte is None:  # It was not streamed, or nothing of it has come.
+            return message.raw_content or (None if message.stream is True else b"")
+        return None if self._body is None else bytes(self._body)
+
+    def _add(self, chunk: bytes) -> bytes:
+        """mitmproxy would drop the chunk if this raised."""
+        try:
+            if chunk and self._body is not None:
+                self.first_byte = self.first_byte or time.time()
+                self._body += chunk
+                if len(self._body) > MAX_RECORD_BYTES:
+                    self._body = None
+        except MemoryError:
+            self._body = None
+        return chunk
 
 
 class Call:
@@ -22,42 +51,33 @@ class Call:
     def __init__(self, flow: HTTPFlow, kind: Kind) -> None:
         self.flow = flow
         self.kind = kind
+        self.sent, self.received = Copy(), Copy()
         # Taken now, since the request is still to be readdressed and to lose headers.
         self._url = _printable(flow.request.url.encode(errors="surrogateescape"))
         self._request_headers = _as_dict(flow.request.headers)
-        self._body: bytearray | None = bytearray()  # None: it grew too large
-        self._first_byte: float | None = None
 
-    def copy(self, chunk: bytes) -> bytes:
-        """mitmproxy would drop the chunk if this raised."""
-        try:
-            if chunk and self._body is not None:
-                self._first_byte = self._first_byte or time.time()
-                self._body += chunk
-                if len(self._body) > MAX_RECORD_BYTES:
-                    self._body = None
-        except MemoryError:
-            self._body = None
-        return chunk
+    def may_be_json_rpc(self) -> bool:
+        body = self.sent.body_of(self.flow.request) or b""
+        return b'"jsonrpc"' in body or "content-encoding" in self._request_headers
 
     def capture(self, index: int, tags: dict[str, str], broken: str | None) -> Capture:
         request, response = self.flow.request, self.flow.response
-        if response and response.raw_content and self._first_byte is None:
-            self.copy(response.raw_content)  # Another addon answered, so nothing was streamed.
-        began = request.timestamp_start
-        is_whole = self._body is not None and not request.stream
+        request_body = self.sent.body_of(request)
+        response_body = self.received.body_of(response) if response else None
+        is_whole = request_body is not None and (response is None or response_body is not None)
+        began, first_byte = request.timestamp_start, self.received.first_byte
         return Capture(
             kind="proxy",
             origin=Origin("proxy", index),
             method=request.method,
             url=self._url,
             request_headers=self._request_headers,
-            request_body=request.raw_content,
+            request_body=request_body,
             status=response.status_code if response else None,
             response_headers=_as_dict(response.headers) if response else {},
-            response_body=bytes(self._body) if response and self._body is not None else None,
+            response_body=response_body,
             started=datetime.fromtimestamp(began, UTC),
-            first_byte_ms=self._first_byte and _milliseconds(self._first_byte - began),
+            first_byte_ms=first_byte and _milliseconds(first_byte - began),
             duration_ms=_milliseconds(time.time() - began),
             broken=broken,
             missing=None if is_whole else _TOO_LARGE,
@@ -95,22 +115,20 @@ class Tee:
             return
         self.requests_seen += 1
         if kind := self._selection.kind_of(flow.request):
-            self._open[flow.id] = Call(flow, kind)
-            if _declared_size(flow.request) > MAX_RECORD_BYTES:
-                flow.request.stream = True
+            call = self._open[flow.id] = Call(flow, kind)
+            # A request is held if it can be, so that it is known even when the connection fails.
+            if flow.request.stream or _declared_size(flow.request) > MAX_RECORD_BYTES:
+                call.sent.follow(flow.request)
         _drop_own_headers(flow.request)
 
     def request(self, flow: HTTPFlow) -> None:
         call = self._open.get(flow.id)
-        if call and call.kind == "maybe mcp" and not _may_be_json_rpc(flow.request):
+        if call and call.kind == "maybe mcp" and not call.may_be_json_rpc():
             del self._open[flow.id]
 
     def responseheaders(self, flow: HTTPFlow) -> None:
         if (call := self._open.get(flow.id)) and flow.response:
-            other = flow.response.stream  # In the user's own mitmproxy, another addon's.
-            flow.response.stream = (
-                (lambda chunk: other(call.copy(chunk))) if callable(other) else call.copy
-            )
+            call.received.follow(flow.response)
 
     def response(self, flow: HTTPFlow) -> None:
         self._finish(flow, None)
@@ -135,13 +153,9 @@ def _read_tag(tag: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _declared_size(message: Message) -> int:
-    length = message.headers.get("content-length", "")
+def _declared_size(request: Request) -> int:
+    length = request.headers.get("content-length", "")
     return int(length) if length.isdecimal() else 0
-
-
-def _may_be_json_rpc(request: Request) -> bool:
-    return b'"jsonrpc"' in (request.raw_content or b"") or "content-encoding" in request.headers
 
 
 def _drop_own_headers(request: Request) -> None:

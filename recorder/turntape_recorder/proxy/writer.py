@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, Queue
 
@@ -45,7 +45,6 @@ class Writer:
         self.tally = Tally()
         self._redactor = None if start.patterns is None else Redactor(start.patterns)
         self._rescue = RescueFile()
-        self._opened = ExitStack()
         self._store: Store | None = None
         self._is_linked = True
         self._next_link = 0.0
@@ -73,13 +72,21 @@ class Writer:
 
     def close(self) -> None:
         self.link(now=True)
-        with suppress(*_STORE_FAULTS):
-            self._opened.close()
+        self._close_store()
 
     def _open_store(self) -> Store:
+        if self._store and not self._store.path.exists():  # SQLite would go on writing, to nowhere.
+            _tell(f"The store {self.store_path} was removed. Recording goes on in a new one.")
+            self._close_store()
         if self._store is None:
-            self._store = self._opened.enter_context(Store.open(self.store_path, create=True))
+            self._store = Store.open(self.store_path, create=True)
         return self._store
+
+    def _close_store(self) -> None:
+        store, self._store = self._store, None
+        if store:
+            with suppress(*_STORE_FAULTS):
+                store.close()
 
     def _made_safe(self, capture: Capture) -> Capture:
         try:
@@ -122,7 +129,10 @@ class Writer:
             _tell(f"What the store does not take is kept. Add it later: turntape import {path}")
 
     def _tell_store_fault(self, error: Exception) -> None:
-        _tell(f"Cannot write to the store {self.store_path}: {_reason(error)}. Traffic flows.")
+        if isinstance(error, TurntapeError):  # It names the store and the fix.
+            _tell(f"Traffic flows, but is not stored. {error}")
+        else:
+            _tell(f"Cannot write to the store {self.store_path}: {_reason(error)}. Traffic flows.")
 
 
 def main() -> None:

@@ -30,6 +30,7 @@ from tests.support.cli import turntape
 from tests.support.model_server import ModelServer, Refusal
 from tests.support.recording import bytes_under, chat, recorded, wait_for
 from tests.support.server import Server, certificate_file, closed_port, json_response
+from turntape.home import home
 from turntape.store import Store
 
 QUESTION, ANSWER = "森川さんは?", "She is in Kyoto."
@@ -272,9 +273,12 @@ def test_no_planted_secret_reaches_the_store_an_export_or_the_output(tmp_path, c
     with Store.open(store_path) as store:
         trips = list(store.summaries())
         captures = [store.captures(trip.id) for trip in trips] + store.tool_exchanges()
-    written = [repr(captures), *proxy.notices, *capfd.readouterr(), turntape("trips").output]
+    written = [repr(captures), *proxy.notices, *capfd.readouterr()]
+    written += [turntape(*each).output for each in (["trips", "--json"], ["list"], ["check"])]
+    written += [turntape("show", "-c", trip.id).output for trip in trips]
     exports = [("-c", trip.id, "--format", kind) for trip in trips for kind in ("tape", "html")]
-    for number, options in enumerate([*exports, ("--format", "jsonl"), ("--format", "otlp")]):
+    exports += [("--format", kind) for kind in ("jsonl", "csv", "otlp")]
+    for number, options in enumerate(exports):
         result = turntape("export", *options, "-o", tmp_path / f"out{number}" / "export.yaml")
         assert result.exit_code == 0, result.stderr
         written.append(result.output)
@@ -283,4 +287,4 @@ def test_no_planted_secret_reaches_the_store_an_export_or_the_output(tmp_path, c
     assert all("PLANTED" in repr(request) for request in model.received + tool.received)
     assert "has expired" in written[0]
     assert "PLANTED" not in "".join(written)
-    assert b"PLANTED" not in bytes_under(tmp_path)
+    assert b"PLANTED" not in bytes_under(tmp_path) + bytes_under(home())

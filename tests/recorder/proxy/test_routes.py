@@ -85,6 +85,7 @@ def test_a_password_keeps_other_clients_out(tmp_path):
 
     assert len(proxy.trips()) == len(plain.received + secure.received) == 2
     assert "proxy-authorization" not in plain.received[0].headers
+    assert "needs its password" in proxy.told("turned away")
 
 
 def test_a_server_that_cannot_be_verified_is_left_to_the_client(tmp_path):
@@ -176,6 +177,20 @@ def test_calls_go_out_through_the_company_proxy_and_trust_its_ca(tmp_path, monke
     assert "proxy-authorization" not in secure.received[0].headers
     questions = [trip.request.messages[0].text for trip in proxy.trips()]
     assert questions == [plain.url, secure.url, exempt.url]
+
+
+def test_a_company_proxy_that_is_down_is_named_and_not_gone_around(tmp_path, monkeypatch):
+    down = f"127.0.0.1:{closed_port()}"
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:PLANTED@{down}")
+    with (
+        ModelServer(tls=True) as model,
+        recorded(tmp_path) as proxy,
+        pytest.raises(httpx.TransportError),
+    ):
+        httpx.post(model.url + PATH, json=chat())
+
+    assert proxy.told("unset HTTPS_PROXY").startswith(f"The proxy at {down} cannot be reached")
+    assert model.received == []
 
 
 def test_variables_that_already_name_this_proxy_make_no_loop(tmp_path, monkeypatch):

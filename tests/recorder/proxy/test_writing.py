@@ -1,5 +1,8 @@
 """What reaches the disk, and what happens when it cannot."""
 
+import json
+import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -8,14 +11,17 @@ from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 from tests.support.cli import turntape_json
 from tests.support.model_server import ModelServer
 from tests.support.recording import chat, recorded, stored_trips, wait_for
 from tests.support.server import Response, Server, closed_port
+from turntape.model import Capture, Origin
 from turntape.redaction import Redactor
 from turntape.store import Store
 from turntape_recorder.proxy import status
+from turntape_recorder.proxy.rescue import RescueFile
 
 PATH = "/v1/chat/completions"
 
@@ -68,6 +74,33 @@ def test_calls_that_the_store_cannot_take_are_kept_for_a_later_import(tmp_path):
     assert b"PLANTED" not in kept.read_bytes()
 
 
+def test_the_calls_set_aside_stay_readable_when_the_disk_fills():
+    def call(question):
+        body = json.dumps(chat(question)).encode()
+        return Capture(kind="proxy", origin=Origin("proxy", 0), url=PATH, request_body=body)
+
+    rescue = RescueFile()
+    kept = rescue.append([call("Short?")])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            rescue.append([call("Long?" * 10_000)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert len(json.loads(kept.read_bytes())["log"]["entries"]) == 1
+
+
+def test_a_store_that_is_removed_meanwhile_is_made_again(tmp_path):
+    with ModelServer() as model, recorded(tmp_path / "store") as proxy:
+        shutil.rmtree(tmp_path / "store")
+        httpx.post(model.url + PATH, json=chat())
+
+    assert len(proxy.trips()) == 1
+    assert "goes on in a new one" in proxy.told("was removed")
+
+
 def test_traffic_flows_and_the_user_is_told_when_the_writer_dies(tmp_path):
     others = set(psutil.Process().children())
     with ModelServer() as model, recorded(tmp_path) as proxy:
@@ -93,6 +126,7 @@ def test_the_addon_records_in_the_users_own_mitmproxy(tmp_path):
     script, store_path, port = tmp_path / "record.py", tmp_path / "store", closed_port()
     script.write_text("from turntape_recorder.proxy.addon import addons\n")
     options = [f"confdir={tmp_path}", "turntape_tag=via=addon", "listen_host=127.0.0.1"]
+    options.append("stream_large_bodies=1")
     command = [Path(sys.executable).with_name("mitmdump"), "-q", "-p", str(port), "-s", script]
     with (
         ModelServer() as model,
@@ -105,4 +139,5 @@ def test_the_addon_records_in_the_users_own_mitmproxy(tmp_path):
             mitmdump.terminate()
 
     [trip] = stored_trips(store_path)
-    assert (trip.reply.text, trip.tags) == ("Hello.", {"via": "addon"})
+    assert (trip.request.messages[0].text, trip.reply.text) == ("Hello?", "Hello.")
+    assert trip.tags == {"via": "addon"}
