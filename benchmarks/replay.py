@@ -66,6 +66,7 @@ def pytest(folder, tool, round_trips, url, *options, copies=1):
     test.write_text(TEST.format(marks=MARKS[tool].format(name), question=round_trips))
     variables = {
         "COPIES": str(copies),
+        "PYTHONDONTWRITEBYTECODE": "",  # or each run would measure the compiler
         "PYTHONPATH": str(EXAMPLE),
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": url,
         "AWS_ACCESS_KEY_ID": "dummy",

@@ -7,7 +7,11 @@ from pathlib import Path
 
 DUMMY = "turntape-replay"
 # By default these libraries make requests of their own, which no tape could answer.
-NO_SIDE_TRAFFIC = {"OPENAI_AGENTS_DISABLE_TRACING": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
+NO_SIDE_TRAFFIC = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
+}
 
 _API_KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")

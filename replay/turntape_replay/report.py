@@ -74,7 +74,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
     def _tool(self, why: ToolMiss) -> list[Text]:
-        subject = f"The request {one_line(why.sent, 100)}"
+        subject = f"The request {one_line(why.sent, 100)} to {one_line(why.host or '', 60)}"
         if why.nearest == why.sent:
             return self._used_up(subject)
         return [

@@ -24,6 +24,7 @@ _COMPARED_CHARACTERS = 2_000
 
 
 class ToolMiss(msgspec.Struct, frozen=True):
+    host: str | None
     sent: str
     nearest: str | None  # equal to `sent` when that recording is used up
 
@@ -51,7 +52,7 @@ class ToolMatcher:
             return _replayed(recorded, sent)
         if urlsplit(sent.url).path in self._mcp_paths and (reply := _mcp_courtesy(sent)):
             return reply
-        return ToolMiss(description, self._nearest(description))
+        return ToolMiss(urlsplit(sent.url).hostname, description, self._nearest(description))
 
     def _take(self, sent: Capture, description: str) -> Capture | None:
         # Two MCP servers can share a path. Each host keeps the housekeeping that it first got.

@@ -1,7 +1,7 @@
 """Recording from a pytest run."""
 
 from tests.support.model_server import ModelServer, calls
-from tests.support.plugin_agent import ASK
+from tests.support.plugin_agent import ASK, ONLY_OURS
 from tests.support.server import Response, json_response
 from tests.support.tapes import saved, weather
 from turntape.tape import read_tape
@@ -64,6 +64,24 @@ def test_recording_on_a_shared_tape_keeps_what_other_tests_asked(run, pytester, 
 
     trips = read_tape(pytester.path / "a.tape.yaml").round_trips
     assert [trip.reply.text for trip in trips] == ["", "Yes, it is raining.", "Hello."]
+
+
+def test_a_failed_unittest_case_leaves_the_old_tape(run, pytester, monkeypatch):
+    pytester.makepyfile(
+        test_case=f"""
+        import agent, pytest, unittest
+
+        @pytest.mark.turntape("a.tape.yaml")
+        class Case(unittest.TestCase):
+            def test_it(self):
+                self.assertIn("Yes", {ASK})
+        """
+    )
+    with ModelServer(["No."]) as model:
+        monkeypatch.setenv("MODEL_URL", model.url)
+        pytester.runpytest(*ONLY_OURS, "--turntape-mode=record").assert_outcomes(failed=1)
+
+    assert (pytester.path / "a.tape.yaml").read_text() == weather()
 
 
 def test_a_failed_test_leaves_the_old_tape(run, pytester, monkeypatch):

@@ -63,7 +63,18 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
         yield
     finally:
         run.fail_on_miss()
-    run.conclude()
+    run.fail_on_unused()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Only here is the outcome known: a unittest case fails without raising."""
+    report = yield
+    if report.when == "call" and (run := item.stash.get(_RUN, None)):
+        run.outcomes.add(report.outcome)
+    return report
 
 
 @pytest.fixture(autouse=True)

@@ -32,10 +32,8 @@ if TYPE_CHECKING:
 
 @contextmanager
 def running(item: pytest.Item) -> Iterator["Run"]:
-    try:
+    with _as_failure():
         run = Run(item)
-    except TurntapeError as error:
-        raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
     with run.cleanup:
         run.cleanup.enter_context(intercepting(run))
         if run.offline:
@@ -43,6 +41,17 @@ def running(item: pytest.Item) -> Iterator["Run"]:
             run.cleanup.enter_context(variables_set(dummy_config(run.player.tape)))
         yield run
     run.fail_on_miss()  # in the teardown of another fixture
+    if run.outcomes == {"passed"}:  # A failed run never replaces a good tape.
+        with _as_failure():
+            run.save()
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except TurntapeError as error:
+        raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
 
 
 class Run:
@@ -53,6 +62,7 @@ class Run:
         self.offline = self.mode == "replay"
         self.allow_unused = options.allow_unused
         self.cleanup = ExitStack()
+        self.outcomes: set[str] = set()  # of the test and its subtests
         self._path = Path(options.tape)
         self._misses: list[str] = []
         self._went_live = False
@@ -93,12 +103,16 @@ class Run:
         if misses:
             raise pytest.fail.Exception(misses[0], pytrace=False) from None
 
-    def conclude(self) -> None:
-        """Only a test that passed gets here, so a failed run never replaces a good tape."""
+    def fail_on_unused(self) -> None:
         if self.offline and self.player.unused and not self.allow_unused:
             pytest.fail(self._report().unused(self.player.unused).plain, pytrace=False)
-        if self._went_live and self._recording.round_trips:
-            self._save()
+
+    def save(self) -> None:
+        if not (self._went_live and self._recording.round_trips):
+            return
+        redact = self.options.redact
+        patterns = () if redact is True else several(redact) if redact else None
+        self._recording.save(self._path, patterns, is_shared=self.options.allow_unused)
 
     def _record(self, sent: Capture) -> WireReply | Keep | None:
         if endpoint := endpoint_of(sent.method, sent.url):
@@ -119,14 +133,6 @@ class Run:
             name, command = self._relative(self._path), self._command("missing")
             raise TurntapeError(f"There is no tape {name}. Record it: {command}")
         return read_tape(self._path) if exists and self.mode != "record" else tape_at(self._path)
-
-    def _save(self) -> None:
-        redact = self.options.redact
-        patterns = () if redact is True else several(redact) if redact else None
-        try:
-            self._recording.save(self._path, patterns, is_shared=self.options.allow_unused)
-        except TurntapeError as error:
-            raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
 
     def _report(self) -> "Report":
         from turntape_replay.report import Report  # rich is slow to import, and seldom needed.
