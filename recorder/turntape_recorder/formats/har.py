@@ -76,6 +76,7 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
     status = response.status if response.status and 0 < response.status < 1000 else None
     duration = entry.time if entry.time and 0 < entry.time < 1e12 else None
     receive = entry.timings and entry.timings.receive
+    first_byte = duration - receive if duration and receive and 0 < receive < duration else None
     lacks_body = status and request.method.upper() == "POST" and response_body is None
     capture = Capture(
         kind="file",
@@ -88,9 +89,7 @@ def read_entry(raw: bytes | memoryview | msgspec.Raw, origin: Origin) -> Capture
         response_headers=response_headers,
         response_body=response_body,
         started=moment_of(entry.started_date_time),
-        first_byte_ms=duration - receive
-        if duration and receive and 0 < receive < duration
-        else None,
+        first_byte_ms=first_byte,
         duration_ms=duration,
         broken=str(response.error) if response.error else None if status else "no response",
         missing="The HAR file has no response body. Save it with content." if lacks_body else None,

@@ -15,12 +15,13 @@ from tests.support.dialects import (
     PROMPT_MODELS,
     QUESTION,
     TOOL_USERS,
+    recordings,
     reply_in,
     request_at,
 )
 from turntape import dialects
 from turntape.dialects.framing import read_events
-from turntape.jsonvalue import parse
+from turntape.jsonvalue import as_list, parse
 from turntape.model import Reply, Request
 
 MODELS = TOOL_USERS + [("bedrock-invoke", model) for model in PROMPT_MODELS]
@@ -90,3 +91,30 @@ def test_a_damaged_reply_is_read(api, model, streamed, status, data):
 
     assert_well_typed(reply, Reply)
     dialects.named(api).write_reply(replace(request_for(model), streamed=streamed), reply)
+
+
+@settings(max_examples=150)
+@given(data=st.data())
+def test_a_damaged_recording_is_read(data):
+    line, capture = recordings()[data.draw(st.integers(0, len(recordings()) - 1))]
+    request_body = data.draw(damaged(parse(capture.request_body)))
+    reply_body = data.draw(
+        damaged(read_events(capture.response_body) or parse(capture.response_body))
+    )
+
+    if request := request_at(capture.url, request_body):
+        assert_well_typed(request, Request)
+    assert_well_typed(reply_in(line["api"], reply_body), Reply)
+
+
+FRAGMENTS = [
+    {"name": "f", "id": "1", "willContinue": True},
+    {"partialArgs": [{"jsonPath": "$.a[0].b", "stringValue": "x"}, {"jsonPath": "$.a['c']"}]},
+]
+
+
+@given(damaged(FRAGMENTS))
+def test_damaged_fragments_of_a_gemini_call_are_read(calls):
+    parts = [{"functionCall": call} for call in as_list(calls)]
+
+    assert_well_typed(reply_in("gemini", [{"candidates": [{"content": {"parts": parts}}]}]), Reply)

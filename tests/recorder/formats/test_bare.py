@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from tests.support.blobs import read
 from tests.support.cli import turntape, turntape_json
 from tests.support.logs import reply_body, request_body
 
@@ -107,3 +110,15 @@ def test_bodies_printed_as_python_dicts_are_refused_with_the_line():
     assert result.exit_code == 2
     assert "line 1" in result.stderr
     assert "not valid JSON" in result.stderr
+
+
+PASTED = [CHAT, reply_body("B."), CHUNKS, {"message": "No."}, {"a": 1}, [], "Notes", "{", "]"]
+
+
+@given(st.lists(st.sampled_from(PASTED), max_size=8))
+def test_no_request_is_lost_or_doubled_whatever_is_pasted_around_it(pieces):
+    text = "\n".join(piece if isinstance(piece, str) else json.dumps(piece) for piece in pieces)
+
+    captures, _ = read(text)
+
+    assert sum(each.request_body is not None for each in captures) == pieces.count(CHAT)

@@ -28,9 +28,8 @@ def read_stream(events: Iterable[Json]) -> Reply:
             case "message_start":
                 body = dict(as_object(event.get("message")))
                 content = as_list(body.get("content"))
-                usage = (
-                    rest(as_object(body.get("usage")), "output_tokens") or {}
-                )  # only a first count
+                # Its output count is only a first figure.
+                usage = rest(as_object(body.get("usage")), "output_tokens") or {}
             case "message_delta":
                 body |= as_object(event.get("delta"))
                 usage |= rest(as_object(event.get("usage"))) or {}

@@ -7,12 +7,13 @@ from turntape.jsonvalue import Json, JsonObject, as_object
 
 _STEP = re.compile(r"""\[(\d{1,9})\]|\[['"](.*?)['"]\]|\.([^.\[]+)""")
 _VALUES = ("stringValue", "numberValue", "boolValue")
+_DEEPEST = 100
 
 
 def with_whole_calls(parts: list[Json]) -> list[Json]:
     """A call starts with its name. Its other fragments repeat its id, or have none."""
     whole: list[Json] = []
-    values: dict[str, list[JsonObject]] = {}  # of the call with each id, or of the latest
+    values: dict[str, list[JsonObject]] = {}  # by call id; under "", those of the latest call
     calls: list[tuple[JsonObject, list[JsonObject]]] = []
     for part in parts:
         call = camel(camel(part).get("functionCall"))
@@ -40,7 +41,7 @@ def _arguments(fragments: list[JsonObject]) -> JsonObject:
     for path, values in by_path.items():
         texts = [value for value in values if isinstance(value, str)]
         steps = [int(i) if i else quoted or name for i, quoted, name in _STEP.findall(path)]
-        _put(root, ["args", *steps[:100]], "".join(texts) if texts else values[-1])
+        _put(root, ["args", *steps[:_DEEPEST]], "".join(texts) if texts else values[-1])
     return as_object(root.get("args"))
 
 
