@@ -29,6 +29,7 @@ type Kind = Literal[
     "missing_stub",
     "loop",
     "token_budget",
+    "new_finding",
 ]
 
 _NOTHING = Conversation(id="", round_trips=())

@@ -22,11 +22,13 @@ from turntape_viewer.tui.library import Library
 _MOST_NAMED = 50
 
 
-def view(reading: Reading, name: str | None = None, **limits: str) -> None:
+def view(
+    reading: Reading, name: str | None = None, definitions: Path | None = None, **limits: str
+) -> None:
     """Runs until the user quits. Then it reports problems as any other command does."""
     settings = config.section("viewer", Settings)
     _take_keys_from_the_terminal()
-    with viewer_of(reading, settings, name, **limits) as viewer:
+    with viewer_of(reading, settings, name, definitions, **limits) as viewer:
         viewer.run()
     if viewer.crash:
         raise viewer.crash
@@ -42,7 +44,11 @@ def view(reading: Reading, name: str | None = None, **limits: str) -> None:
 
 @contextmanager
 def viewer_of(
-    reading: Reading, settings: Settings, name: str | None = None, **limits: str
+    reading: Reading,
+    settings: Settings,
+    name: str | None = None,
+    definitions: Path | None = None,
+    **limits: str,
 ) -> Iterator[Viewer]:
     """On the user's store or, given sources, on a temporary one that it fills with them."""
     with ExitStack() as stack:
@@ -57,7 +63,9 @@ def viewer_of(
             save_tape=_save_tape,
             proxy_status=partial(_proxy_status, reading.store_path),
         )
-        viewer = Viewer(Library(name, path, reading.filters, limits), actions, settings)
+        viewer = Viewer(
+            Library(name, path, reading.filters, limits, definitions), actions, settings
+        )
         stack.callback(viewer.loading.stop)
         yield viewer
 

@@ -100,6 +100,16 @@ class Replay:
         if (used := (self.input_tokens or 0) + (self.output_tokens or 0)) > tokens:
             raise AssertionError(f"It took {used:,} tokens, over the limit of {tokens:,}.")
 
+    def assert_no_findings(self, *fail_on: str, only_new: bool = False) -> None:
+        """As `turntape check --fail-on`. With `only_new`, a fault that the tape has is allowed."""
+        __tracebackhide__ = True
+        from turntape_replay.pytest_plugin.findings import as_replayed, complaints
+
+        run, tape = self._run, self._run.player.tape.conversations
+        traffic = as_replayed(tape, run.round_trips) if run.offline else run.recorded()
+        if found := complaints(tape if only_new else (), traffic, fail_on):
+            raise AssertionError("\n".join(found))
+
     def assert_tools_unchanged(self, tools: Mapping[str, Callable[..., Any]]) -> None:
         """Call the real `tools` with the recorded arguments, and compare their results.
 

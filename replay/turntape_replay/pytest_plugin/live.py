@@ -13,6 +13,7 @@ _OPTIONS = {
     "base_url": (str, "the server to ask"),
     "repeat": (int, "how many times to run each tape"),
     "min_pass_rate": (float, "the share of repeats that must pass"),
+    "fail_on": (str, "the rules or severity whose new findings fail a tape"),
 }
 
 _sessions: list[pytest.Config] = []  # pytest can run inside pytest

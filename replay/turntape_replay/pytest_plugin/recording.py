@@ -44,6 +44,11 @@ class Recording:
             self._captures.append(scrub(capture))
         return reply
 
+    def conversations(self) -> list[Conversation]:
+        from turntape.store import conversations_of  # A replay never needs the store.
+
+        return conversations_of(self._captures)
+
     def save(self, path: Path, redact: Sequence[str] | None, *, is_shared: bool) -> None:
         """On a shared tape, the conversations that open with another question stay."""
         old = tape_at(path)
@@ -56,9 +61,7 @@ class Recording:
 
     def _conversations(self) -> list[Conversation]:
         """Requests that carried out no tool call are kept too: the replay will meet them again."""
-        from turntape.store import conversations_of  # A replay never needs the store.
-
-        conversations = conversations_of(self._captures)
+        conversations = self.conversations()
         placed = {each.capture.origin for one in conversations for each in one.tool_exchanges}
         others = [
             read_tool_exchange(each)

@@ -14,7 +14,7 @@ from turntape.dialects.base import WireReply
 from turntape.display import visible
 from turntape.errors import TurntapeError
 from turntape.exchange import endpoint_of, read_request
-from turntape.model import Capture, Request, RoundTrip, Usage
+from turntape.model import Capture, Conversation, Request, RoundTrip, Usage
 from turntape.tape import Tape, read_tape
 from turntape_replay.credentials import variables_set
 from turntape_replay.generate import tape_at
@@ -78,6 +78,9 @@ class Run:
     @property
     def round_trips(self) -> list[RoundTrip]:
         return self.player.played if self.offline else self._recording.round_trips
+
+    def recorded(self) -> list[Conversation]:
+        return self._recording.conversations()
 
     def answer(self, sent: Capture) -> WireReply | Keep | None:
         if not self.offline:

@@ -32,6 +32,7 @@ def rerun(
     max_cost: float | None = None,
     rpm: int | None = None,
     tpm: int | None = None,
+    fail_on: str | None = None,
 ) -> TapeResult:
     """Run one tape, as `turntape rerun` does. The result is true if it passed, and prints why not.
 
@@ -59,6 +60,7 @@ def rerun(
         max_cost=max_cost,
         rpm=rpm,
         tpm=tpm,
+        fail_on=(fail_on,) if fail_on else (),
     )
     with Runner(options) as runner:
         [result] = runner.run([tape_subject(Path(tape))])

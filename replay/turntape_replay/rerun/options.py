@@ -68,6 +68,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     rpm: int | None = None
     tpm: int | None = None
     max_cost: float | None = None  # US dollars
+    fail_on: tuple[str, ...] = ()  # the rules whose new findings are differences
 
     def __post_init__(self) -> None:
         if self.api is not None:

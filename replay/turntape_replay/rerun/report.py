@@ -94,6 +94,8 @@ def _describe(difference: Difference) -> tuple[str, list[Text]]:
                 f"loop: no answer after {plural(actual, 'round trip')} (recorded: {expected})",
                 [],
             )
+        case "new_finding":
+            return f"new finding, {actual['rule']}: {actual['message']}", []
         case "token_budget":
             return f"over the token budget: {actual:,} of {expected:,}", []
     return "wording", _compared(expected, actual, ("expected", "live"))

@@ -6,11 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from turntape import tokens
+from turntape.checking import check_settings
 from turntape_replay.rerun.conversation_run import INTERRUPTED, ConversationRun
+from turntape_replay.rerun.findings import with_new_findings
 from turntape_replay.rerun.live_model import LiveModels
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.pacing import Pace
-from turntape_replay.rerun.results import Subject, TapeResult
+from turntape_replay.rerun.results import Run, Subject, TapeResult
 
 
 class Runner:
@@ -18,6 +20,7 @@ class Runner:
 
     def __init__(self, options: Options, warn: Callable[[str], object] = lambda _: None) -> None:
         self._options = options
+        self._checks = check_settings(fail_on=options.fail_on) if options.fail_on else None
         self._pace = Pace(options.rpm, options.tpm, options.max_cost)
         self._models = LiveModels(options, self._pace, warn)
         self._estimator = tokens.estimator()
@@ -63,10 +66,13 @@ class Runner:
             for each in tape.conversations
         ]
 
+    def _checked(self, run: Run) -> Run:
+        return with_new_findings(run, self._checks) if self._checks else run
+
     def _result(self, subject: Subject, runs: list[ConversationRun]) -> TapeResult:
         return TapeResult(
             subject=subject,
-            runs=tuple(run.result() for run in runs),
+            runs=tuple(self._checked(run.result()) for run in runs),
             min_pass_rate=self._options.min_pass_rate,
         )
 

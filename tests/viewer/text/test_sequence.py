@@ -12,7 +12,7 @@ from tests.support.edits import edited, with_inputs, with_trips
 from turntape.analysis.growth import Split, measure_growth
 from turntape.model import Capture, Conversation, Failure, Origin, Reply, Text, ToolExchange, Usage
 from turntape_viewer.text import charts
-from turntape_viewer.text.sequence import Note, draw_header, draw_row, draw_wrapped, sequence_rows
+from turntape_viewer.text.sequence import draw_header, draw_row, draw_wrapped, sequence_rows
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
 
@@ -21,8 +21,8 @@ def lookup(result="Ann"):
     return composed(("Who?", [(call("find", id=1), result)], "It is Ann."))
 
 
-def rows_of(conversation, notes=()):
-    return sequence_rows(conversation, measure_growth(conversation, priced=False), notes)
+def rows_of(conversation):
+    return sequence_rows(conversation, measure_growth(conversation, priced=False))
 
 
 def picture(conversation, width=100):
@@ -146,13 +146,6 @@ def test_tool_traffic_is_drawn_when_no_model_was_recorded():
 
     assert "find(id=1)" in drawn
     assert "✗ no key  401 · 12 ms" in drawn
-
-
-def test_a_note_goes_under_the_call_that_it_names():
-    rows = rows_of(lookup(), [Note(text="id is invented", round_trip="trip0", tool="find")])
-
-    assert [row.kind for row in rows[4:6]] == ["call", "finding"]
-    assert draw_row(rows[5], 80).plain.endswith("! id is invented")
 
 
 def test_a_huge_result_gives_a_short_row_with_its_japanese_readable():

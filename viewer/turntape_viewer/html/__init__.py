@@ -7,14 +7,16 @@ from typing import Any
 import jinja2
 
 from turntape import tokens
+from turntape.analysis.checks import Settings
 from turntape.analysis.growth import SEGMENTS, measure_growth
+from turntape.checking import check_settings
 from turntape.display import one_line
 from turntape.model import Conversation
 from turntape.tokens import Estimator
 from turntape_viewer.html.charts import charts_of, segments
 from turntape_viewer.html.details import detail_of, item_detail
 from turntape_viewer.text import spending
-from turntape_viewer.text.sequence import ARROWS, LANES, sequence_rows
+from turntape_viewer.text.sequence import ARROWS, LANES, checked_rows
 
 _LISTED_ITEMS = 40
 
@@ -28,11 +30,11 @@ def page(conversations: Iterator[Conversation]) -> Iterator[str]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    estimator = tokens.estimator()
+    estimator, checks = tokens.estimator(), check_settings()
     first = next(conversations)
     return templates.get_template("page.html").generate(
         title=one_line(first.title) or first.id,
-        conversations=(_section(each, estimator) for each in chain([first], conversations)),
+        conversations=(_section(each, estimator, checks) for each in chain([first], conversations)),
         arrows=ARROWS,
         lanes=LANES,
         segment_names=SEGMENTS,
@@ -43,13 +45,13 @@ def page(conversations: Iterator[Conversation]) -> Iterator[str]:
     )
 
 
-def _section(conversation: Conversation, estimator: Estimator) -> dict[str, Any]:
+def _section(conversation: Conversation, estimator: Estimator, checks: Settings) -> dict[str, Any]:
     growth = measure_growth(conversation, estimator)
     return {
         "conversation": conversation,
         "title": one_line(conversation.title) or conversation.id,
         "growth": growth,
-        "rows": sequence_rows(conversation, growth),
+        "rows": checked_rows(conversation, growth, checks),
         "charts": charts_of(growth),
         "largest": growth.items[:_LISTED_ITEMS],
         "unlisted": len(growth.items[_LISTED_ITEMS:]),

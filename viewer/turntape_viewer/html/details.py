@@ -33,6 +33,8 @@ def detail_of(row: Row) -> str | None:
             text = "\n\n".join(filter(None, (_whole(p) for p in parts if _belongs(p, row))))
         case ToolCall() | ToolResult() as part:
             text = _whole(part)
+        case None if row.rule:
+            text = f"{row.rule.why}\nFix: {row.rule.fix}"
         case _:
             return None
     return _shown(text, row.text)

@@ -27,7 +27,7 @@ def report_lines(report: CheckReport, width: int, *, full: bool = False) -> Iter
         )
         for finding in shown:
             yield from _paragraph(f"  {SIGNS[rule.severity]} ", finding.message, width)
-            yield from _paragraph("    ", _whereabouts(finding), width, "dim")
+            yield from _paragraph("    ", whereabouts(finding), width, "dim")
         if len(shown) < len(findings):
             yield Text(f"    and {len(findings) - len(shown):,} more, which --full shows", "dim")
         yield from _paragraph("  Why: ", rule.why, width)
@@ -50,7 +50,7 @@ def summary(report: CheckReport) -> str:
     return f"{found or 'No findings'} in {scope}."
 
 
-def _whereabouts(finding: Finding) -> str:
+def whereabouts(finding: Finding) -> str:
     facts = []
     if finding.conversations:
         turn = f", turn {finding.turn}" if finding.turn else ""

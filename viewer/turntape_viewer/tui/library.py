@@ -7,12 +7,14 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from turntape import prices
+from turntape.analysis.checks import Settings
 from turntape.analysis.growth import Growth, measure_growth
+from turntape.checking import check_settings
 from turntape.display import one_line, plural
 from turntape.filters import NO_FILTERS, Filters
 from turntape.model import Conversation, ConversationSummary, RoundTrip, TripSummary, Usage
 from turntape.store import Store
-from turntape_viewer.text.sequence import Row, sequence_rows
+from turntape_viewer.text.sequence import Row, checked_rows
 from turntape_viewer.text.sequence.figures import joined
 
 # The ids of the two entries that are no conversation.
@@ -49,9 +51,13 @@ class Library(msgspec.Struct, frozen=True):
     store_path: Path
     filters: Filters = NO_FILTERS
     limits: dict[str, str] = {}  # "rpm" and "tpm", as the user last typed them
+    tool_definitions: Path | None = None  # instead of the config's
 
     def open(self) -> Store:
         return Store.open(self.store_path)
+
+    def check_settings(self) -> Settings:
+        return check_settings(tool_definitions=self.tool_definitions)
 
     def revision(self) -> int:
         with self.open() as store:
@@ -92,7 +98,7 @@ class Library(msgspec.Struct, frozen=True):
             if entry.id == LOOSE:
                 rows = list(map(_loose_row, store.summaries(self.filters, loose=True)))
             else:
-                rows = sequence_rows(conversation, growth)
+                rows = checked_rows(conversation, growth, self.check_settings())
         return Opened(entry, conversation, growth, rows)
 
     def _others(self, store: Store) -> Iterator[ConversationSummary]:

@@ -32,10 +32,11 @@ class Fault(msgspec.Struct, frozen=True):
     tool: str | None = None
     kind: str = ""  # Faults of one rule, tool and kind are repeats of each other.
     wasted_tokens: int = 0
+    quote: str = ""  # what follows the message where the call is not on screen
 
     @classmethod
-    def of_call(cls, made: MadeCall, message: str, kind: str = "") -> "Fault":
-        return cls(message, made, made.call.name, kind)
+    def of_call(cls, made: MadeCall, message: str, kind: str = "", quote: str = "") -> "Fault":
+        return cls(message, made, made.call.name, kind, quote=quote)
 
     @property
     def trip(self) -> RoundTrip | None:

@@ -1,8 +1,9 @@
 """Run the rules over any number of conversations, holding only what they found."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from turntape import tokens
 from turntape.analysis.checks.findings import SEVERITIES, Fault, Finding, Rule
@@ -11,6 +12,7 @@ from turntape.analysis.checks.rules.cost import unused_tool
 from turntape.analysis.checks.settings import Settings
 from turntape.analysis.checks.subject import Subject
 from turntape.analysis.checks.violations import Validator
+from turntape.analysis.growth import measure_growth
 from turntape.jsonvalue import JsonObject
 from turntape.model import Conversation
 
@@ -27,10 +29,11 @@ class CheckReport:
 
 
 class Checker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, priced: bool = False) -> None:
+        """`priced` puts costs on the items of each subject, which no rule needs."""
         self._settings = settings
         self._validator = Validator()
-        self._estimator = tokens.estimator()
+        self._measure = partial(measure_growth, estimator=tokens.estimator(), priced=priced)
         self._found: dict[tuple[str, str | None, str], Finding] = {}
         self._called: Counter[str] = Counter()
         self._conversations = self._undefined_calls = 0
@@ -38,9 +41,10 @@ class Checker:
             self.add(_NO_TRAFFIC)
 
     def add(self, conversation: Conversation) -> Subject:
-        subject = Subject(conversation, self._settings, self._validator, estimator=self._estimator)
-        for rule, fault in faults_in(subject):
-            self._count(rule, fault, conversation.id)
+        subject = Subject(conversation, self._settings, self._validator, self._measure)
+        for rule in self._settings.rules:
+            for fault in rule.test(subject):
+                self._count(rule, fault, conversation.id)
         self._conversations += any(trip.request for trip in conversation.round_trips)
         self._called.update(squashed(made.call.name) for made in subject.calls)
         self._undefined_calls += sum(not subject.toolbox.offered(it.trip) for it in subject.calls)
@@ -74,7 +78,7 @@ class Checker:
         trip = fault.trip
         first = Finding(
             rule,
-            fault.message,
+            f"{fault.message} {fault.quote}".rstrip(),
             fault.tool,
             fault.kind,
             (trip and trip.id) or None,
@@ -85,10 +89,6 @@ class Checker:
         finding.wasted_tokens += fault.wasted_tokens
         if conversation and finding.conversations[-1:] != [conversation]:
             finding.conversations.append(conversation)
-
-
-def faults_in(subject: Subject) -> Iterator[tuple[Rule, Fault]]:
-    return ((rule, fault) for rule in subject.settings.rules for fault in rule.test(subject))
 
 
 def check(conversations: Iterable[Conversation], settings: Settings) -> CheckReport:

@@ -1,7 +1,7 @@
 """One conversation, with what several rules need to know about it. Each is worked out once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from turntape.analysis.calls import MadeCall, calls_made
@@ -9,10 +9,9 @@ from turntape.analysis.checks.provenance import Provenance
 from turntape.analysis.checks.settings import Settings
 from turntape.analysis.checks.toolbox import Toolbox
 from turntape.analysis.checks.violations import Validator
-from turntape.analysis.growth import Growth, Item, measure_growth
+from turntape.analysis.growth import Growth, Item
 from turntape.analysis.growth.prompts import Piece, Prompts
 from turntape.model import Conversation, RoundTrip, ToolCall, ToolDefinition, ToolResult, Unknown
-from turntape.tokens import Estimator
 
 _NO_TRIP = RoundTrip(id="", api="")
 
@@ -22,19 +21,17 @@ class Subject:
         self,
         conversation: Conversation,
         settings: Settings,
-        validator: Validator | None = None,
-        growth: Growth | None = None,
-        estimator: Estimator | None = None,
+        validator: Validator,
+        measure: Callable[[Conversation], Growth],
     ) -> None:
         self.conversation = conversation
         self.settings = settings
-        self.validator = validator or Validator()
-        self._growth = growth
-        self._estimator = estimator
+        self.validator = validator
+        self._measure = measure
 
     @cached_property
     def growth(self) -> Growth:
-        return self._growth or measure_growth(self.conversation, self._estimator, priced=False)
+        return self._measure(self.conversation)
 
     @cached_property
     def prompts(self) -> Prompts:

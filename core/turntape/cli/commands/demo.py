@@ -26,7 +26,10 @@ def command(context: click.Context) -> None:
         from turntape.cli.viewing import view
 
         reading = Reading(sources=logs, filters=NO_FILTERS, store_path=Path(".turntape"))
-        view(reading, "sample logs", rpm="3", tpm="12000")  # the contacts application's quota
+        tools = sample_folder() / "databases.tools.json"
+        view(
+            reading, "sample logs", tools, rpm="3", tpm="12000"
+        )  # the contacts application's quota
     else:
         from turntape.cli.commands import show
 

@@ -56,6 +56,12 @@ def _dollars(text: str) -> float:
     metavar="SHARE",
     help="The share of a tape's repeats that must pass: 0.8 or 80%.",
 )
+@click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="RULES",
+    help="Also fail on new findings of `turntape check`: error, warning, note, or rule names.",
+)
 @click.option("--sample", type=_COUNT, help="Only this many conversations, the same each time.")
 @click.option("--jobs", type=_COUNT, default=4, show_default=True, help="Conversations at once.")
 @click.option("--rpm", type=_COUNT, help="Keep to this many requests a minute.")

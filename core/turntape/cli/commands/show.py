@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from turntape.analysis.growth import Growth, TripGrowth
     from turntape.jsonvalue import JsonObject
     from turntape.model import Conversation
+    from turntape_viewer.text.sequence import Row
 
 
 @click.command("show")
@@ -64,11 +65,17 @@ def _row(growth: "TripGrowth") -> "JsonObject":
     }
 
 
+def _rows(conversation: "Conversation", growth: "Growth") -> list["Row"]:
+    from turntape.checking import check_settings
+    from turntape_viewer.text.sequence import checked_rows
+
+    return checked_rows(conversation, growth, check_settings())
+
+
 def _print_mermaid(conversation: "Conversation", growth: "Growth") -> None:
     from turntape_viewer import mermaid
-    from turntape_viewer.text.sequence import sequence_rows
 
-    diagram = mermaid.diagram(sequence_rows(conversation, growth))
+    diagram = mermaid.diagram(_rows(conversation, growth))
     click.echo(diagram)
     if len(diagram) > mermaid.LONGEST_DRAWN:
         warn(
@@ -81,5 +88,5 @@ def _print_text(conversation: "Conversation", growth: "Growth") -> None:
     from turntape_viewer.text.conversation import draw_conversation
 
     screen = console()
-    for line in draw_conversation(conversation, growth, screen.width):
+    for line in draw_conversation(conversation, growth, screen.width, _rows(conversation, growth)):
         screen.print(line)

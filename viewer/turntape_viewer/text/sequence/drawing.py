@@ -52,9 +52,20 @@ def draw_wrapped(row: Row, width: int, most_lines: int) -> list[Text]:
     room = max(width - _indent(width), 4)
     if row.growth and row.growth.split:
         return [_cut(_lanes(row, width) + _gauge(row.growth, row.scale, room), width)]
-    first, *rest = _words(row, room, most_lines)
+    first, *rest = _with_origins(_words(row, room, most_lines), row, room, most_lines)
     lines = [_lanes(row, width) + first, *(_lanes(None, width) + line for line in rest)]
     return [_cut(line, width) for line in lines]
+
+
+def _with_origins(lines: list[Text], row: Row, room: int, most_lines: int) -> list[Text]:
+    """Under the call or, where it may take only one line, in the room that it leaves."""
+    if not row.origins:
+        return lines
+    if most_lines > 1:
+        return lines + [Text(shorten(f"  ← {each}", room), "dim") for each in row.origins]
+    if (spare := room - lines[0].cell_len) > 2 * _FEWEST_WORD_CELLS:
+        lines[0].append(shorten(f"  ← {' · '.join(row.origins)}", spare), "dim")
+    return lines
 
 
 def _column(lane: int, width: int) -> int:

@@ -1,7 +1,6 @@
 """Lay a conversation out as rows, in one pass."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -11,19 +10,14 @@ from turntape.display import one_line, plural
 from turntape.model import Conversation, Reply, RoundTrip, Text, ToolCall, ToolResult
 from turntape.phrases import parts_line, text_line
 from turntape_viewer.text.sequence import figures
-from turntape_viewer.text.sequence.rows import Note, Row
+from turntape_viewer.text.sequence.rows import Row
 from turntape_viewer.text.sequence.tool_rows import ToolRows
 
 
-def sequence_rows(
-    conversation: Conversation, growth: Growth, notes: Iterable[Note] = ()
-) -> list[Row]:
+def sequence_rows(conversation: Conversation, growth: Growth) -> list[Row]:
     """`growth` is that of `conversation`, which may hold tool traffic and nothing else."""
-    notes_by_trip: defaultdict[str | None, list[Note]] = defaultdict(list)
-    for note in notes:
-        notes_by_trip[note.round_trip].append(note)
     layout = _Layout(conversation, growth)
-    rows = [_finding(note, None) for note in notes_by_trip[None]]
+    rows = []
     position = 0
     for position, timing in enumerate(turn_timings(conversation)):
         turn = growth.turns[position]
@@ -38,8 +32,7 @@ def sequence_rows(
             )
         )
         for each in turn.trips:
-            noted = _with_notes(list(layout.rows(each)), notes_by_trip[each.trip.id], each.trip)
-            rows += (replace(row, turn=position) for row in noted)
+            rows += (replace(row, turn=position) for row in layout.rows(each))
     return rows + [replace(row, turn=position) for row in layout.tools.loose_until(None)]
 
 
@@ -151,21 +144,3 @@ def _said(row: Row, reply: Reply) -> Iterator[Row]:
 
 def _note(trip: RoundTrip, text: str) -> Row:
     return Row(kind="note", trip=trip, text=text)
-
-
-def _finding(note: Note, trip: RoundTrip | None) -> Row:
-    return Row(kind="finding", trip=trip, text=text_line(note.text), failed=note.is_error)
-
-
-def _with_notes(rows: list[Row], notes: list[Note], trip: RoundTrip) -> Iterator[Row]:
-    called = {
-        row.subject.name: index
-        for index, row in enumerate(rows)
-        if row.kind == "call" and isinstance(row.subject, ToolCall)
-    }
-    under: defaultdict[int, list[Note]] = defaultdict(list)
-    for note in notes:
-        under[called.get(note.tool or "", len(rows) - 1)].append(note)
-    for index, row in enumerate(rows):
-        yield row
-        yield from (_finding(note, trip) for note in under[index])

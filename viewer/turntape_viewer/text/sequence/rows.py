@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from turntape.analysis.checks import Rule
 from turntape.analysis.growth import TripGrowth, TurnGrowth
 from turntape.model import Message, RoundTrip, ToolCall, ToolExchange, ToolResult
 
@@ -52,12 +53,5 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     failed: bool = False
     growth: TripGrowth | None = None  # of a request
     scale: int = 0  # the conversation's largest prompt, which fills a bar
-
-
-class Note(msgspec.Struct, frozen=True, kw_only=True):
-    """A caller's remark, put under the call that it names, or else under the round trip."""
-
-    text: str
-    round_trip: str | None = None  # None: it goes before the first turn
-    tool: str | None = None
-    is_error: bool = False
+    origins: tuple[str, ...] = ()  # of a call: where each argument came from
+    rule: Rule | None = None  # of a finding

@@ -12,6 +12,7 @@ from turntape_viewer.text.sequence.figures import joined
 from turntape_viewer.tui.library import Opened
 from turntape_viewer.tui.pages import content
 from turntape_viewer.tui.pages.content import GAP, Pieces
+from turntape_viewer.tui.panes.tools import rule_page
 from turntape_viewer.tui.widgets.document import rendered
 
 _NAMES = {
@@ -25,6 +26,7 @@ _NAMES = {
     "call": "Call",
     "result": "Result",
     "answer": "Answer",
+    "finding": "Finding",
 }
 _MOST_CHANGES = 200
 
@@ -42,6 +44,8 @@ def page(opened: Opened, row: Row, width: int) -> Pieces:
         yield from _changes(opened, trip)
     elif trip and row.kind in ("reply", "error"):
         yield from reply(trip)
+    elif row.rule:
+        yield from rule_page(row.rule, row.text.removeprefix(f"{row.rule.name}: "))
     elif name(row) == "Note":
         yield from content.remark(row.text, "")
     else:
@@ -73,6 +77,8 @@ def _subject(row: Row) -> Pieces:
             yield from content.parts(each for each in parts if not isinstance(each, ToolResult))
         case ToolCall():
             yield from content.part(row.subject)
+            for origin in row.origins:
+                yield from content.remark(f"← {origin}")
         case ToolResult():
             yield from content.parts(row.subject.parts)
         case ToolExchange():

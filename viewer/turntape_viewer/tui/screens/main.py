@@ -11,7 +11,7 @@ from turntape_viewer.tui.actions import Actions
 from turntape_viewer.tui.following import Follower
 from turntape_viewer.tui.jobs import Job
 from turntape_viewer.tui.keys import Keys, key
-from turntape_viewer.tui.library import Entry, Library, Opened
+from turntape_viewer.tui.library import LOOSE, Entry, Library, Opened
 from turntape_viewer.tui.loading import Loading
 from turntape_viewer.tui.panes.conversations import ConversationList
 from turntape_viewer.tui.panes.detail import TAB_KEYS, DetailPane
@@ -31,6 +31,9 @@ class MainScreen(PaneScreen[None]):
     HELP_TITLE = "This screen"
     BINDINGS: ClassVar[Keys] = [
         key("t", "tokens", "Where this conversation's tokens went", footer="Tokens"),
+        key(
+            "T", "tools", "Tools: their calls, errors and costs, and every finding", footer="Tools"
+        ),
         key("r", "limits", "Why calls were refused: the rate-limit report", footer="Limits"),
         key("d", "diff", "Mark this conversation, then compare it with another", footer="Diff"),
         key("s", "save", "Save this conversation as a tape, with its test", footer="Save"),
@@ -141,6 +144,13 @@ class MainScreen(PaneScreen[None]):
 
         if opened := self._conversation():
             self.app.push_screen(TokensScreen(opened), self.go_to)
+
+    def action_tools(self) -> None:
+        from turntape_viewer.tui.screens.tools import ToolsScreen
+
+        opened = self.sequence.opened
+        only = opened.conversation if opened and opened.entry.id != LOOSE else None
+        self.app.push_screen(ToolsScreen(self._library, only), self.go_to)
 
     def action_limits(self) -> None:
         from turntape_viewer.tui.screens.limits import LimitsScreen

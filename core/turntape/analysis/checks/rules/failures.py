@@ -33,9 +33,10 @@ def tool_error(subject: Subject) -> Iterator[Fault]:
             status, text = failure
             how = f" with {status}" if status else ""
             cause = f", probably because {_CAUSES[status]}" if status in _CAUSES else ""
-            said = f": {excerpt(text, 120)}" if text else "."
-            message = f"{excerpt(made.call.name)} failed{how}{cause}{said}"
-            yield Fault.of_call(made, message, str(status))
+            message = f"{excerpt(made.call.name)} failed{how}{cause}."
+            yield Fault.of_call(
+                made, message, str(status), text and f"Result: {excerpt(text, 120)}"
+            )
 
 
 @rule(

@@ -53,9 +53,9 @@ def _double_writes(subject: Subject, line: list[MadeCall]) -> Iterator[Fault]:
         same = _same(made)
         is_creating = sounds_like_creating(made.call.name)
         if same in done:
-            name, arguments = excerpt(made.call.name), quoted(made.call.arguments, 120)
-            message = f"{name} had succeeded, and was called again with the same {arguments}."
-            yield Fault.of_call(made, message, "write")
+            yield _repeat(
+                made, "was called again with the same arguments, though it had not failed", "write"
+            )
         elif not failure_of(made):
             if not is_creating:  # It may have undone them, as cancelling undoes a booking.
                 done.clear()
@@ -78,9 +78,14 @@ def _loops(subject: Subject, turn: list[MadeCall]) -> Iterator[Fault]:
         runs[same] = count, outcome
         is_write = subject.toolbox.writes(made) or sounds_like_creating(made.call.name)
         if count >= _LOOP and not (is_write and earlier):  # That is a double write.
-            name, arguments = excerpt(made.call.name), quoted(made.call.arguments, 120)
-            message = f"{name} was called {_LOOP} times or more in one turn with {arguments}"
-            yield Fault.of_call(made, f"{message}, and nothing changed.", "loop")
+            yield _repeat(
+                made, f"loops: {_LOOP} or more equal calls in a turn changed nothing", "loop"
+            )
+
+
+def _repeat(made: MadeCall, words: str, kind: str) -> Fault:
+    arguments = f"Arguments: {quoted(made.call.arguments, 120)}"
+    return Fault.of_call(made, f"{excerpt(made.call.name)} {words}.", kind, arguments)
 
 
 def _turns(line: list[MadeCall]) -> list[list[MadeCall]]:
