@@ -22,6 +22,7 @@ SHOTS = {
     "sequence": ((150, 34), "j j j j j j j j j"),
     "tokens": ((110, 30), "t"),
     "limits": ((110, 34), "r"),
+    "tools": ((150, 24), "J x tab"),
 }
 
 _CELL = 12.2  # Rich's width of one cell

@@ -52,8 +52,9 @@ def test_recorded_text_stays_inside_its_mermaid_label(tmp_path):
     statements = [line.strip().split(": ", 1) for line in diagram.splitlines()[5:]]
     assert [start for start, _ in statements] == [
         "Note over User,Tools",
-        *("User->>App", "App->>Model", "Model-->>App", "App->>Tools", "Tools-->>App"),
-        *("App->>Model", "Model-->>App", "App-->>User"),
+        *("User->>App", "App->>Model", "Model-->>App", "App->>Tools"),
+        "Note over App,Model",  # the id is an ungrounded argument
+        *("Tools-->>App", "App->>Model", "Model-->>App", "App-->>User"),
     ]
     labels = [label.replace("<br/>", "") for _, label in statements]
     assert not set("#;%<>`:$&") & set(ENTITY.sub("", "".join(labels)))

@@ -58,8 +58,10 @@ async def test_e_goes_round_the_errors_and_unfolds_their_turn():
         await user.press("e")
         assert "502" in user.selected[1]
         await user.press("e")
+        assert "invalid-arguments" in user.selected[1]
+        await user.press("e")
         assert "422" in user.selected[1]
-        await user.press("E")
+        await user.press("E E")
         assert "502" in user.selected[1]
 
         await user.press("space")

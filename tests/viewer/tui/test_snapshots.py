@@ -15,6 +15,7 @@ SCREENS = {
     "light": (SMALL, "T J e"),
     "list": (SMALL, "c / w h"),
     "tokens": (SMALL, "t"),
+    "tools": (WIDE, "J x tab"),
     "limits": (SMALL, "r"),
     "diff": (SMALL, "J d j d"),
     "help": (SMALL, "?"),

@@ -32,10 +32,10 @@ class MainScreen(PaneScreen[None]):
     BINDINGS: ClassVar[Keys] = [
         key("t", "tokens", "Where this conversation's tokens went", footer="Tokens"),
         key(
-            "T", "tools", "Tools: their calls, errors and costs, and every finding", footer="Tools"
+            "x", "tools", "Tools: their calls, errors and costs, and every finding", footer="Tools"
         ),
         key("r", "limits", "Why calls were refused: the rate-limit report", footer="Limits"),
-        key("d", "diff", "Mark this conversation, then compare it with another", footer="Diff"),
+        key("d", "diff", "Mark this conversation, then compare it with another"),
         key("s", "save", "Save this conversation as a tape, with its test", footer="Save"),
         key("c", "conversations", "To the conversation list", footer="List"),
         key("J", "next_conversation", "Next conversation, from any pane"),
