@@ -39,6 +39,14 @@ def test_parallel_http_calls_are_told_apart_by_their_arguments():
     assert [(each.call_index, each.is_error) for each in found] == [(1, True), (0, False)]
 
 
+def test_an_argument_that_was_removed_as_a_credential_does_not_disagree():
+    request = tool_request(f"{HOST}/login", at=1, body={"password": "hush"})
+
+    (found,) = around([call("1", "login", password="hush")], request)
+
+    assert (found.call_index, found.arguments) == (0, {"password": "[removed]"})
+
+
 def test_equal_calls_pair_in_time_order():
     bookings = [tool_request(f"{HOST}/book", at=at, body={"room": 1}) for at in (2, 1)]
 

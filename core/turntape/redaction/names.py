@@ -16,9 +16,11 @@ _DOUBTFUL = re.compile(
 _DOUBTFUL_IN_URL = re.compile(r"appid|code|key|pwd|sig|(?:x-\w+-)?signature", re.IGNORECASE)
 
 _SHORTEST_CREDENTIAL = 10
-_CALLS_ITSELF_ONE = re.compile(r"^(?:basic|bearer) |key|passw|secret|token|^\S+=", re.IGNORECASE)
+_SCHEME_OR_COOKIE = re.compile(r"(?:basic|bearer|token) |[\w.-]+=", re.IGNORECASE)
+_PROSE = re.compile(r"[^!-~]")
 _WORD = r"(?:[A-Za-z][a-z]{0,14}(?:[A-Z][a-z]{2,14}){0,3}\d?|[A-Z]{2,6}|\d{1,4})"
-_PROSE_OR_NAME = re.compile(rf".*[^!-~].*|/?{_WORD}(?:[_.:/@]{_WORD})*", re.DOTALL)
+_NAME_OR_PATH = re.compile(rf"/?{_WORD}(?:[_.:/@]{_WORD})*")
+_CALLS_ITSELF_ONE = re.compile(r"key(?![a-z])|passw|secret|token", re.IGNORECASE)
 
 
 def is_credential_field(name: str, value: str) -> bool:
@@ -37,4 +39,6 @@ def could_be_credential(value: str) -> bool:
     """Not `USDC`, `chocolate chip` or `reports/2026/q1.pdf`, but whatever else is in doubt."""
     if len(value) < _SHORTEST_CREDENTIAL:
         return False
-    return bool(_CALLS_ITSELF_ONE.search(value)) or not _PROSE_OR_NAME.fullmatch(value)
+    if _PROSE.search(value):
+        return _SCHEME_OR_COOKIE.match(value) is not None
+    return bool(_CALLS_ITSELF_ONE.search(value)) or not _NAME_OR_PATH.fullmatch(value)

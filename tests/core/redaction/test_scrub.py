@@ -205,6 +205,7 @@ def tool_call(value):
     [
         *("USDC", "PROJ-1234", "chocolate chip", "森川さんの連絡先を教えて", "preferred_language"),
         *("preferredLanguage", "reports/2026/q1.pdf", "user:42:settings", "ada@example.com"),
+        *("Turkey sandwich", "keyboard_layout"),
     ],
 )
 def test_a_tools_ordinary_value_stays_under_a_name_like_token_or_key(value):
