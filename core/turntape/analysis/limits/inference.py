@@ -15,8 +15,9 @@ from turntape.analysis.limits.rules import MINUTE_S, Dimension, Floats, Mask, Ru
 _NEARLY_ALL = 0.95
 _MOST = 0.85
 _FEWEST = 3  # refusals that an estimate of tokens must rest on, since their sizes are unknown
-_MANY = 10
-_ROUGHLY = 0.2
+_MANY = 10  # refusals that a departure from the provider's rule must rest on
+_FEW_CALLS = 30
+_ROUGHLY = 0.2  # of a limit
 _WINDOWS: tuple[Window, ...] = ("sliding", "bucket", "fixed")
 
 
@@ -46,17 +47,20 @@ def fit(frame: pd.DataFrame, rule: Rule, given: Mapping[Dimension, Limit]) -> Fi
     """`frame` holds timed calls, with the `cause` that each refusal states."""
     refused = ~frame["passed"].to_numpy()
     rules = [replace(rule, window=each) for each in dict.fromkeys((rule.window, *_WINDOWS))]
-    # Calls differ in size, so some token limit can often be found for what a count explains.
-    tokens_in_doubt = "requests" not in given and any(_is_a_count(frame, each) for each in rules)
+    # Among few calls, some token limit can often be found for what a count explains.
+    counts = rules if frame["passed"].sum() < _FEW_CALLS else rules[:1]
+    tokens_in_doubt = "requests" not in given and any(_is_a_count(frame, each) for each in counts)
     fits = []
     for each in rules:
         fewest = math.inf if tokens_in_doubt else _FEWEST if each == rule else _MANY
         fits.append(found := _fit_window(frame, each, given, fewest))
         few_left = found.unexplained.sum() <= (1 - _NEARLY_ALL) * refused.sum()
-        if not refused.any() or found.undecided or (few_left and not found.exceeded):
+        is_tie = found.undecided and each == rule
+        if not refused.any() or is_tie or (few_left and not found.exceeded):
             return found
     best = min(fits, key=lambda each: (each.unexplained.sum(), len(each.exceeded)))
-    return _roughly(fits[0], frame, given) or best
+    rough = _roughly(fits[0], frame, given)
+    return rough if rough and not fit(frame, rule, {}).limits else best
 
 
 def lower_than_given(

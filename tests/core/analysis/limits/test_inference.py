@@ -120,6 +120,14 @@ def test_a_given_limit_is_blamed_though_the_log_misses_a_few_calls():
     assert list(causes(quota_of(trips, rpm=100))) == ["unknown"]
 
 
+def test_a_given_limit_near_the_load_is_not_blamed_for_what_another_explains():
+    trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=6), rpm=50)
+
+    quota = quota_of(trips, rpm=55, tpm=10**7)
+
+    assert (list(causes(quota)), quota.suspected.low) == (["unknown"], 50)
+
+
 def test_a_log_that_starts_mid_incident_still_gives_the_limit():
     trips = behind_a_quota(random_arrivals(Random(1), per_minute=90, minutes=6), rpm=40)
 

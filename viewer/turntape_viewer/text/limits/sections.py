@@ -132,9 +132,8 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
             f"and {load.average_output_tokens or 0:,} out."
         )
     met_a_limit = any(each.cause in ("requests", "tokens") for each in quota.refusals)
-    if (quota.what_ifs or (met_a_limit and not quota.limits)) and (
-        smallest := quota.smallest_quota
-    ):
+    would_help = quota.what_ifs or (met_a_limit and not quota.limits)
+    if would_help and (smallest := quota.smallest_quota):
         tokens = f" and ~{rounded_up(smallest.tpm):,} tokens" if smallest.tpm else ""
         reserved = ", with reservations" * ((smallest.tpm or 0) > 1.1 * (load.peak_tpm or 0))
         yield line(
