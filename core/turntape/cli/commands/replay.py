@@ -84,7 +84,7 @@ def _replay(
     misses: list[Text] = []
 
     def on_miss(text: "Text") -> None:
-        if not (program and misses):  # A program's later misses mostly follow from its first.
+        if not program:
             stderr.print(text, soft_wrap=True)
         misses.append(text)
 
@@ -93,7 +93,10 @@ def _replay(
             run_child(program, child_variables(proxy, player)) if program else _serve(proxy.url)
         )
     unused = [] if allow_unused else player.unused
-    if unused and not misses:
+    if program and misses:
+        # It comes last, or a traceback would bury it. Later misses mostly follow from the first.
+        stderr.print(misses[0], soft_wrap=True)
+    elif unused and not misses:
         stderr.print(report.unused(unused), soft_wrap=True)
     played = len({trip.id for trip in player.played})
     summary = [f"replayed {played} of {plural(len(player.tape.round_trips), 'round trip')}"]

@@ -1,0 +1,39 @@
+"""What is public is listed in the docs."""
+
+import re
+from pathlib import Path
+
+from tests.support.tapes import tape_from
+from turntape.cli.commands.replay import command
+from turntape.tape import document
+from turntape_replay.pytest_plugin.fixture import Replay
+from turntape_replay.pytest_plugin.options import Options
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def unlisted(names, page):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return [name for name in names if not re.search(rf"`{name}\b", text)]
+
+
+def test_the_fixture_the_marker_and_the_flags_are_listed():
+    fixture = [name for name in vars(Replay) if not name.startswith("_")]
+    marker = set(Options.__struct_fields__) - {"tape"}
+    flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
+
+    assert unlisted([*fixture, *marker, *flags], "testing.md") == []
+
+
+def test_every_key_of_a_tape_is_listed():
+    shapes = [*document.Shape.__subclasses__(), *document.Inherited.__subclasses__()]
+    shapes += [document.ToolShape, document.SettingsShape, document.UsageShape]
+    keys = {key for shape in shapes for key in shape.__struct_fields__}
+
+    assert unlisted(keys - {"base64"}, "tapes.md") == []
+
+
+def test_the_tape_in_the_docs_opens(tmp_path):
+    text = (DOCS / "tapes.md").read_text(encoding="utf-8").split("```yaml")[1].split("```")[0]
+
+    assert tape_from(tmp_path, text).round_trips[1].reply.text == "Yes, it is raining."
