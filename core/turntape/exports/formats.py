@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_ROW_GROUP_CHARACTERS = 8_000_000
+_ROW_GROUP_CHARACTERS = 2_000_000
 
 
 def flat(table: Table, row: JsonObject) -> list[Json]:

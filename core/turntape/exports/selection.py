@@ -16,8 +16,9 @@ class Selection:
     filters: Filters = NO_FILTERS
     conversation: str | None = None  # a whole id
 
-    def round_trips(self) -> Iterator[RoundTrip]:
-        return self.store.round_trips(self.filters, conversation=self.conversation)
+    def replies(self) -> Iterator[RoundTrip]:
+        """The round trips, without their requests."""
+        return self.store.round_trips(self.filters, conversation=self.conversation, requests=False)
 
     def summaries(self) -> list[ConversationSummary]:
         found = self.store.conversations(self.filters)

@@ -1,7 +1,8 @@
 """Read-only SQL over the public tables."""
 
+import re
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
@@ -11,9 +12,9 @@ from turntape import prices
 from turntape.errors import TurntapeError
 from turntape.exports.formats import flat
 from turntape.exports.selection import Selection
-from turntape.exports.tables import TABLES, TOOL_CALLS
+from turntape.exports.tables import OUTCOME_COLUMNS, TABLES, TOOL_CALLS, tool_calls_without_outcomes
 from turntape.filters import NO_FILTERS, Filters
-from turntape.jsonvalue import Json, dump
+from turntape.jsonvalue import Json, JsonObject, dump
 from turntape.model import Usage
 from turntape.rows import trip_row
 from turntape.store import Store, views
@@ -21,6 +22,8 @@ from turntape.store.database import from_microseconds
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _STEPS_BETWEEN_SIGNALS = 100_000
+# SQLite tells no authorizer of the columns that these joins compare.
+_UNREPORTED_READ = re.compile(r"\b(using|natural)\b", re.IGNORECASE)
 
 
 class Result(NamedTuple):
@@ -45,9 +48,13 @@ def _result(connection: sqlite3.Connection, query: str, selection: Selection) ->
     guard = _Guard()
     connection.set_authorizer(guard)
     connection.execute(query if _explains(query) else f"EXPLAIN {query}").close()
-    if TOOL_CALLS.name in guard.tables_read:  # Only now is it worth reading every body.
+    columns = guard.columns_read[TOOL_CALLS.name]
+    if TOOL_CALLS.name in query.lower() and _UNREPORTED_READ.search(query):
+        columns = set(TOOL_CALLS.columns)
+    if columns:  # Only now is it worth reading bodies.
+        rows = TOOL_CALLS.rows if columns & OUTCOME_COLUMNS else tool_calls_without_outcomes
         connection.set_authorizer(None)
-        _fill_tool_calls(connection, selection)
+        _fill_tool_calls(connection, rows(selection))
         connection.set_authorizer(guard)
     # Python sees Ctrl-C only while it runs some code of its own.
     connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
@@ -76,7 +83,7 @@ class _Guard:
     """Allows reading the public tables, and nothing else."""
 
     def __init__(self) -> None:
-        self.tables_read: set[str] = set()
+        self.columns_read: dict[str, set[str | None]] = defaultdict(set)
 
     def __call__(
         self,
@@ -87,7 +94,7 @@ class _Guard:
         view: str | None,
     ) -> int:
         if action == sqlite3.SQLITE_READ:
-            self.tables_read.add((table or "").lower())
+            self.columns_read[(table or "").lower()].add(column)
             allowed = schema != views.SCHEMA or view in TABLES or not column
         else:
             # SQLite asks for this when it first meets a function such as json_each.
@@ -114,14 +121,14 @@ def _list_price(model: str, api: str, host: str, started: int | None, *counts: i
     return prices.cost(model, usage, api=api, host=host, when=from_microseconds(started))
 
 
-def _fill_tool_calls(connection: sqlite3.Connection, selection: Selection) -> None:
+def _fill_tool_calls(connection: sqlite3.Connection, rows: Iterator[JsonObject]) -> None:
     places = ", ".join(
         views.TIME_OF_TEXT if k == "time" else "?" for k in TOOL_CALLS.columns.values()
     )
     with connection:
         connection.executemany(
             f"INSERT INTO {TOOL_CALLS.name} VALUES ({places})",
-            (flat(TOOL_CALLS, row) for row in TOOL_CALLS.rows(selection)),
+            (flat(TOOL_CALLS, row) for row in rows),
         )
 
 

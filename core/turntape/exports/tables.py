@@ -50,6 +50,13 @@ def _tool_calls(selection: Selection) -> Iterator[JsonObject]:
                 yield row
 
 
+def tool_calls_without_outcomes(selection: Selection) -> Iterator[JsonObject]:
+    """Far quicker, since it is the next request that holds a call's result."""
+    for trip in selection.replies():
+        yield from tool_call_rows(Conversation(id=trip.id, round_trips=(trip,)))
+
+
+OUTCOME_COLUMNS = frozenset({"result", "is_error", "status", "duration_ms"})
 _COUNTS: dict[str, ColumnType] = {
     "input_tokens": "integer",
     "cache_read_tokens": "integer",
@@ -89,7 +96,7 @@ ROUND_TRIPS = Table(
         "tool_calls": "json",
         "origin": "json",
     },
-    lambda selection: map(round_trip_row, selection.round_trips()),
+    lambda selection: map(round_trip_row, selection.replies()),
 )
 TOOL_CALLS = Table(
     "tool_calls",

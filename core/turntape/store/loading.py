@@ -18,15 +18,23 @@ class Loader:
         self._archive = archive
         self._requests = RequestReader(budget)
 
-    def parsed(self, n: int, trip_id: str) -> RoundTrip:
+    def parsed(self, n: int, trip_id: str, *, request: bool = True) -> RoundTrip:
         """Afresh from its captures, without links."""
         exchanges = [
-            read_exchange(kept.capture, endpoint, kept.outline, self._archive.piece, self._requests)
+            read_exchange(
+                kept.capture,
+                endpoint,
+                kept.outline if request else None,
+                self._archive.piece,
+                self._requests,
+            )
             for kept in self._archive.of_trip(n)
             if (endpoint := endpoint_of(kept.capture.method, kept.capture.url))
         ]
         return settle(trip_id, exchanges)
 
-    def round_trip(self, row: tuple[Any, ...]) -> RoundTrip:
+    def round_trip(self, row: tuple[Any, ...], *, request: bool = True) -> RoundTrip:
         summary = summary_of(row)
-        return RoundTrip(**asdict(self.parsed(row[0], summary.id)) | asdict(summary))
+        return RoundTrip(
+            **asdict(self.parsed(row[0], summary.id, request=request)) | asdict(summary)
+        )

@@ -120,11 +120,16 @@ class Store:
                 yield summary
 
     def round_trips(
-        self, filters: Filters = NO_FILTERS, *, conversation: str | None = None
+        self,
+        filters: Filters = NO_FILTERS,
+        *,
+        conversation: str | None = None,
+        requests: bool = True,
     ) -> Iterator[RoundTrip]:
+        """Without `requests`, which take most of the time, each has only its reply."""
         with self._database.explained():
             for row, _ in self._queries.trips(filters, conversation=conversation):
-                yield self._loader.round_trip(row)
+                yield self._loader.round_trip(row, request=requests)
 
     def round_trip(self, trip_id: str) -> RoundTrip:
         with self._database.reading():

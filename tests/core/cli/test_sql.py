@@ -57,6 +57,28 @@ def test_joins_and_json_functions_work_on_a_source(tmp_path):
     assert rows == [{"value": LARGEST, "input_tokens": 400, "n": 1}]
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM round_trips JOIN tool_calls USING (conversation)",
+        "SELECT 1 FROM (SELECT 0 AS is_error) NATURAL JOIN tool_calls",
+    ],
+)
+def test_a_join_that_names_no_column_of_tool_calls_still_finds_them(query, stored):
+    assert turntape_json("sql", query)
+
+
+def test_calls_are_the_same_whether_or_not_their_results_are_asked_for():
+    select = "SELECT round_trip, conversation, turn, position, name, arguments FROM tool_calls"
+
+    quick, full = (
+        turntape_json("sql", f"{select} {where} ORDER BY 1, 4", SAMPLES / "conference.har")
+        for where in ("", "WHERE result IS result")
+    )
+
+    assert quick == full != []
+
+
 def test_filters_apply_before_the_query(stored):
     query = "SELECT " + ", ".join(f"(SELECT count(*) FROM {name}) AS {name}" for name in TABLES)
 

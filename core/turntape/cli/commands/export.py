@@ -188,7 +188,7 @@ def _write_data(
 ) -> None:
     from turntape.exports import formats, masking, otlp, tables
 
-    if next(selection.round_trips(), None) is None:
+    if next(selection.replies(), None) is None:
         warn("No round trip passes the filters, so the export is empty.")
     if form == "otlp":
         otlp.write_otlp(selection.threads(), output, redactor)
