@@ -19,7 +19,7 @@ _PIPE_WIDTH = 120
 
 
 def warn(message: str) -> None:
-    click.echo(f"turntape: {visible(message)}", err=True)
+    click.echo(f"turntape: {visible(message)}", sys.stderr)  # A progress bar may have taken it.
 
 
 def print_json_lines(rows: Iterable[Json]) -> None:

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from turntape import dialects
 from turntape.dialects.base import WireReply
 from turntape.jsonvalue import Json
+from turntape.linking.keys import mark
+from turntape.linking.marks import CONVERSATION_HEADER
 from turntape.model import Capture, Origin, Reply, Request, RoundTrip
 from turntape.tape.reading import tape_in
 
@@ -25,12 +27,20 @@ def wire_reply(trip: RoundTrip, request: Request) -> WireReply:
 def captures_of(document: Json, path: str) -> Iterator[Capture]:
     for conversation in tape_in(document, str(path)).conversations:
         trips = {trip.id: trip for trip in conversation.round_trips}
-        yield from map(_capture, trips.values())
+        yield from _kept_together(conversation.id, list(map(_capture, trips.values())))
         for exchange in conversation.tool_exchanges:
             # A tape keeps no time for tool traffic, and it is linked by time.
             trip = trips.get(exchange.round_trip or "", conversation.round_trips[0])
             wait = timedelta(milliseconds=trip.latency_ms or 0)
             yield replace(exchange.capture, started=trip.started and trip.started + wait)
+
+
+def _kept_together(place: str, captures: list[Capture]) -> Iterator[Capture]:
+    """Content alone would part a rerun's turns, which each start from the recorded history."""
+    first = captures[0]
+    opening = (place, first.started, first.url, first.request_body, first.response_body)
+    label = {CONVERSATION_HEADER: f"tape-{mark(repr(opening).encode()):x}"}
+    return (replace(each, request_headers=each.request_headers | label) for each in captures)
 
 
 def _capture(trip: RoundTrip) -> Capture:

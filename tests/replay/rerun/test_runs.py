@@ -192,13 +192,18 @@ def test_junit_has_a_case_for_each_turn(tape, tmp_path):
     assert (second.get("name"), second.find("failure")) == ("turn 2", None)
 
 
-def test_new_run_is_recorded_and_can_be_read_like_any_source(tape):
+def test_new_run_is_recorded_and_reads_as_one_conversation(tape):
     path = tape(WEATHER)
 
     [recording] = rerun_against(["No idea."], path).row["recordings"]
 
-    assert [trip["text"] for trip in turntape_json("trips", recording)] == ["No idea."] * 2
-    assert turntape_json("diff", path, recording, exit_code=1)[0]["same"] is False
+    shown = turntape_json("show", recording)
+    [pair] = turntape_json("diff", path, recording, "--ignore-wording", exit_code=1)
+    assert [(trip["turn"], trip["text"]) for trip in shown] == [(1, "No idea."), (2, "No idea.")]
+    assert [(each["turn"], each["kind"]) for each in pair["differences"]] == [
+        (1, "missing_call"),
+        (2, "missing_call"),
+    ]
 
 
 def test_accept_makes_the_run_the_tape_and_keeps_the_rest(tape, tmp_path):
