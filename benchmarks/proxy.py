@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import itertools
 import json
+import logging
 import multiprocessing
 import os
 import ssl
@@ -80,6 +81,7 @@ def serve_model(port, certificate):
         server = await asyncio.start_server(answer, "127.0.0.1", port, ssl=tls, backlog=1024)
         await server.serve_forever()
 
+    logging.disable(logging.WARNING)  # asyncio warns of each stream that the kill cuts.
     asyncio.run(serve())
 
 
