@@ -11,6 +11,7 @@ from turntape.jsonvalue import Json
 from turntape.model.captures import Capture, Origin
 from turntape.model.messages import (
     Failure,
+    Message,
     Reply,
     Request,
     StopReason,
@@ -58,6 +59,12 @@ class RoundTrip(TripSummary, frozen=True, kw_only=True):
     request_headers: dict[str, str] = {}
     response_headers: dict[str, str] = {}
 
+    def new_messages(self, parent: TripSummary | None) -> tuple[Message, ...]:
+        """What the application added to the conversation here."""
+        request = self.request or Request()
+        goes_on = parent is not None and parent.turn == self.turn
+        return request.new_messages if goes_on else request.opening_messages
+
 
 class ToolExchange(msgspec.Struct, frozen=True, kw_only=True):
     """One request from the application to an HTTP or MCP tool. It is not a round trip."""
@@ -100,7 +107,7 @@ class Turn(_Trips, frozen=True, kw_only=True):
     @property
     def question(self) -> str:
         request = self.round_trips[0].request
-        messages = request.new_messages if request else ()
+        messages = request.opening_messages if request else ()
         return "\n".join(each.text for each in messages if each.role == "user" and each.text)
 
 

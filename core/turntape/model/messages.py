@@ -132,7 +132,14 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def new_messages(self) -> tuple[Message, ...]:
         """What follows the model's last message: a question, or tool results."""
-        start = len(self.messages)
+        return self._since_reply(len(self.messages))
+
+    @property
+    def opening_messages(self) -> tuple[Message, ...]:
+        """What is new in a request that opens a turn, even if it ends by starting the reply."""
+        return self.new_messages or self._since_reply(max(0, len(self.messages) - 1))
+
+    def _since_reply(self, start: int) -> tuple[Message, ...]:
         while start and self.messages[start - 1].role != "assistant":
             start -= 1
         return self.messages[start:]

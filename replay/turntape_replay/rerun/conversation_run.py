@@ -151,7 +151,7 @@ class ConversationRun:
             return request.messages
         said = (*(last.request or Request()).messages, before.replies[-1].message)
         carried = said if last.api == api else self._preparer.carrier(last, api).messages(said)
-        return carried + request.new_messages
+        return carried + request.opening_messages
 
     def _ask(self, like: RoundTrip, api: str, history: tuple[Message, ...]) -> RoundTrip:
         request = replace(self._preparer.request(like, api), messages=history)

@@ -9,8 +9,10 @@ from rich.cells import cell_len
 
 from tests.support.composed_turns import call, composed
 from tests.support.edits import edited, with_inputs, with_trips
+from tests.support.traffic import assistant, logged, user
 from turntape.analysis.growth import Split, measure_growth
 from turntape.model import Capture, Conversation, Failure, Origin, Reply, Text, ToolExchange, Usage
+from turntape.store import conversations_of
 from turntape_viewer.text import charts
 from turntape_viewer.text.sequence import draw_header, draw_row, draw_wrapped, sequence_rows
 
@@ -172,3 +174,19 @@ def test_a_bar_marks_cache_reads_and_the_context_window():
 
     assert bar.plain == "▓▓▒▒░░░█ ┃"
     assert max(span.end for span in bar.spans if span.style == "underline") == 4
+
+
+def test_a_question_before_a_prefilled_reply_is_drawn_and_counts_as_new():
+    first = [user("Name a colour"), assistant("{")]
+    second = [first[0], assistant('{"colour": "red"}'), user("And an animal"), assistant("{")]
+    (conversation,) = conversations_of(
+        [
+            logged("a", first, assistant('"colour": "red"}')),
+            logged("b", second, assistant('"animal": "cat"}'), at=1),
+        ]
+    )
+
+    drawn = [row.text for row in rows_of(conversation) if row.kind == "question"]
+    assert drawn == [turn.question for turn in conversation.turns]
+    assert drawn == ["Name a colour", "And an animal"]
+    assert measure_growth(conversation, priced=False).trips[0].split.history == 0

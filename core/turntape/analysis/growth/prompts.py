@@ -57,7 +57,8 @@ class Prompt:
     @property
     def first_new(self) -> int:
         """The index of the first message that this request added."""
-        after_reply = len(self.messages) - len(self.request.new_messages)
+        new = self.trip.new_messages(self.parent.trip if self.parent else None)
+        after_reply = len(self.messages) - len(new)
         return max(self.kept, after_reply - 1) if self.parent else after_reply
 
 

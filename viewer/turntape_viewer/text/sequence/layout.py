@@ -72,10 +72,8 @@ class _Layout:
             yield Row(kind="branch", trip=trip, text=f"Branches from {start}", quiet=True)
         if trip.request is None:
             return
-        messages = trip.request.messages
-        # A request that ends with the start of the reply has its question just before.
-        new = trip.request.new_messages or (() if parent else messages[-2:])
-        if parent is None and (earlier := len(messages) - len(new)):
+        new = trip.new_messages(parent)
+        if parent is None and (earlier := len(trip.request.messages) - len(new)):
             yield _note(trip, f"The request holds {plural(earlier, 'earlier message')}.")
         yield from self.tools.results(trip, parent)
         for message in new:
