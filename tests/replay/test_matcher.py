@@ -94,6 +94,7 @@ def test_what_does_not_change_the_meaning_still_matches(sent):
             "message 3 (user)",
         ),
         (request(previous_reply_id="r1"), "previous reply"),
+        (request(settings=Settings(extra={"format": {"schema": {"a": 1}}})), "reply schema"),
     ],
 )
 def test_a_change_of_meaning_is_a_miss_that_names_its_place(sent, place):

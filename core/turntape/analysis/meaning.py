@@ -1,6 +1,7 @@
 """What a request says to the model, with everything that does not matter taken out.
 
-Cache points, call ids, key order, JSON spacing, line ends, settings and streaming do not matter.
+Cache points, call ids, key order, JSON spacing, line ends and streaming do not matter. Of the
+settings, only a schema for the reply does: the model reads it, as it does a tool's.
 """
 
 import hashlib
@@ -53,12 +54,14 @@ class Meaning(msgspec.Struct, frozen=True, kw_only=True):
     model: Piece
     system: Piece
     tools: tuple[Piece, ...]  # by name
+    reply_schema: Piece
     previous_reply: Piece
     messages: tuple[Piece, ...]
 
     @property
     def pieces(self) -> tuple[Piece, ...]:
-        return (self.model, self.system, self.previous_reply, *self.tools, *self.messages)
+        single = self.model, self.system, self.reply_schema, self.previous_reply
+        return (*single, *self.tools, *self.messages)
 
     def says(self, other: "Meaning") -> bool:
         mine, theirs = self.pieces, other.pieces
@@ -78,6 +81,7 @@ class Meanings:
             model=self._piece("", [Text(_BEFORE_MODEL_ID.sub("", request.model or ""))]),
             system=self._piece("", request.system),
             tools=tuple(tools),
+            reply_schema=self._piece("", _schemas(request.settings)),
             previous_reply=Piece("", request.previous_reply_id or ""),
             messages=tuple(self._history(request.messages or _as_message(request.settings))),
         )
@@ -116,6 +120,19 @@ class Meanings:
         for pattern in self._ignore:
             text = pattern.sub(lambda found: IGNORED if found[0] else "", text)
         return text
+
+
+def _schemas(settings: Settings) -> list[Part]:
+    """Every API has its own place for a reply's schema, but all end its name with that word."""
+    found: list[Part] = []
+    mappings = [settings.extra or {}]
+    while mappings:
+        for key, value in sorted(mappings.pop().items()):
+            if value and key.lower().endswith("schema"):
+                found.append(Unknown(value))
+            elif isinstance(value, dict):
+                mappings.append(value)
+    return found
 
 
 def _as_message(settings: Settings) -> list[Message]:

@@ -10,7 +10,7 @@ import msgspec
 from turntape.analysis.meaning import Meaning, Meanings, Piece
 from turntape.model import Request
 
-type Section = Literal["model", "system prompt", "tools", "messages"]
+type Section = Literal["model", "system prompt", "tools", "reply schema", "messages"]
 
 
 class Item(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +49,7 @@ def diff_meanings(before: Meaning, after: Meaning) -> RequestDiff:
         *_if_any("model", "model", before.model, after.model),
         *_if_any("system prompt", "system prompt", before.system, after.system),
         *_tools(before.tools, after.tools),
+        *_if_any("reply schema", "reply schema", before.reply_schema, after.reply_schema),
         *_if_any("messages", "previous reply", before.previous_reply, after.previous_reply),
         *_messages(before.messages, after.messages),
     )
