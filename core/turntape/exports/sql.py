@@ -113,7 +113,8 @@ def _prepare(
     connection.create_function("list_price", 8, _list_price)
     passing = (trip.id for trip in store.summaries(filters)) if filters else None
     views.create(connection, store.path, passing)
-    connection.execute(f"CREATE TABLE {TOOL_CALLS.name} ({', '.join(TOOL_CALLS.columns)})")
+    columns = ", ".join(TOOL_CALLS.columns).replace("started", "started COLLATE moment")
+    connection.execute(f"CREATE TABLE {TOOL_CALLS.name} ({columns})")
 
 
 def _list_price(model: str, api: str, host: str, started: int | None, *counts: int) -> float | None:

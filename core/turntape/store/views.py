@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 
 SCHEMA = "store"
 
-# One width for every time, so that times compare as text.
 _TIME_FORMAT = "'%Y-%m-%dT%H:%M:%fZ'"
 TIME_OF_TEXT = f"strftime({_TIME_FORMAT}, ?)"
-_STARTED = f"strftime({_TIME_FORMAT}, started / 1e6, 'unixepoch') AS started"
+_STARTED = f"strftime({_TIME_FORMAT}, started / 1e6, 'unixepoch') COLLATE moment AS started"
 _COUNTS = "input_tokens, cache_read_tokens, cache_write_tokens, output_tokens"
 
 # The functions are the caller's, and run only for a query that reads their column.
@@ -27,6 +27,7 @@ _CONVERSATIONS = f"""CREATE TEMP VIEW conversations AS SELECT
 
 def create(connection: sqlite3.Connection, store: Path, passing: Iterable[str] | None) -> None:
     """Open the store read-only behind the views. `passing` limits them to some round trips."""
+    connection.create_collation("moment", _compare_moments)
     connection.execute(f"ATTACH ? AS {SCHEMA}", (f"{store.as_uri()}?mode=ro",))
     connection.execute("PRAGMA cell_size_check = ON")
     if passing is None:
@@ -39,3 +40,20 @@ def create(connection: sqlite3.Connection, store: Path, passing: Iterable[str] |
         {_CONVERSATIONS} WHERE id IN (
             SELECT conversation FROM trips JOIN links ON trip = n WHERE trips.id IN passing)"""
     )
+
+
+def _compare_moments(one: str, other: str) -> int:
+    """As plain text, all of a day would come after any `datetime()` in it, which has no T."""
+    one, other = _respelled(one), _respelled(other)
+    return (one > other) - (one < other)
+
+
+def _respelled(text: str) -> str:
+    if len(text) == len("2026-03-02T09:30:00.000Z") and "T" in text and text.endswith("Z"):
+        return text
+    try:
+        moment = datetime.fromisoformat(text)
+        moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return text
+    return f"{moment.isoformat(timespec='milliseconds')}Z"

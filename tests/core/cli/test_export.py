@@ -117,6 +117,14 @@ def test_the_source_is_never_written_over(log):
     assert (result.exit_code, log.read_bytes()) == (2, before)
 
 
+def test_nor_is_a_log_in_a_folder_that_is_read(log):
+    before = log.read_bytes()
+
+    result = turntape("export", log.parent, "-o", log)
+
+    assert (result.exit_code, log.read_bytes()) == (2, before)
+
+
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "trips.csv"
     path.write_text("old")

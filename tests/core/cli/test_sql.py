@@ -79,6 +79,24 @@ def test_calls_are_the_same_whether_or_not_their_results_are_asked_for():
     assert quick == full != []
 
 
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize(
+    "spelling", ["datetime(?)", "datetime(?, '+9 hours') || '+09:00'", "?", "substr(?, 1, 19)"]
+)
+def test_a_time_compares_as_a_time_however_it_is_spelled(table, spelling, stored):
+    def count(comparison):
+        query = f"SELECT count(*) AS n FROM {table} WHERE started {comparison}"
+        return turntape_json("sql", query)[0]["n"]
+
+    first = spelling.replace("?", f"(SELECT min(started) FROM {table})")
+
+    assert (count(f"< {first}"), count(f"<= {first}")) == (0, 1)
+
+
+def test_a_source_in_the_place_of_the_query_is_told_the_order():
+    assert "The query comes first" in turntape("sql", SAMPLES, "SELECT 1").stderr
+
+
 def test_filters_apply_before_the_query(stored):
     query = "SELECT " + ", ".join(f"(SELECT count(*) FROM {name}) AS {name}" for name in TABLES)
 

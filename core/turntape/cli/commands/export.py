@@ -1,7 +1,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turntape.exports.selection import Selection
     from turntape.model import Conversation
     from turntape.redaction import Redactor
+    from turntape.store import Store
 
 _TABLE_FORMATS = ("jsonl", "csv", "parquet")
 _BY_SUFFIX = {".yaml": "tape", ".yml": "tape", ".html": "html"} | {
@@ -89,7 +90,7 @@ def command(
         export_tables(reading, folder, scheduler)
         return
     with reading.open() as store:
-        _check_is_no_source(target, (str(store.path), *reading.sources))
+        _check_is_no_source(target, store, reading)
         picked = conversation_id and store.conversation(conversation_id).id
         selection = Selection(store, reading.filters, picked)
         output = place.replacing() if place else nullcontext(sys.stdout.buffer)
@@ -124,8 +125,10 @@ def _check_options(form: str | None, target: str, table: str | None, entry: str 
         raise click.UsageError("Parquet is not text. Give -o a file, or pipe it.")
 
 
-def _check_is_no_source(target: str, sources: Iterable[str]) -> None:
-    path = Path(target)
+def _check_is_no_source(target: str, store: "Store", reading: Reading) -> None:
+    path, sources = Path(target), {str(store.path), *reading.sources}
+    if reading.sources:  # The files in a folder count too.
+        sources.update(trip.origin.path for trip in store.summaries() if trip.origin)
     for source in sources:
         is_same_file = path.exists() and Path(source).exists() and path.samefile(source)
         if target != _STDOUT and (is_same_file or source == target):

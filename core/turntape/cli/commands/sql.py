@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from turntape.cli.output import print_json_lines
@@ -21,6 +23,8 @@ def command(reading: Reading, query: str, as_json: bool) -> None:
     from turntape.exports.sql import run_query
     from turntape_viewer.text.grid import grid
 
+    if "://" in query.partition(" ")[0] or os.path.exists(query):  # noqa: PTH110 (any length)
+        raise click.UsageError('The query comes first: turntape sql "SELECT ..." SOURCE')
     with reading.open() as store, run_query(store, query, reading.filters) as (names, rows):
         if as_json:
             print_json_lines(dict(zip(names, row, strict=True)) for row in rows)
