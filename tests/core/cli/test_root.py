@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 
 from tests.support.cli import turntape, turntape_json
-from tests.support.traffic import assistant, call, chat, logged, user
+from tests.support.traffic import assistant, call, chat, logged, tool_request, user
 from turntape.cli.moments import Moment
 from turntape.store import Store
 
@@ -118,3 +118,11 @@ def test_the_shell_completes_commands_and_sources(monkeypatch, typed, offered):
     monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
 
     assert turntape().stdout.split() == [offered]
+
+
+def test_list_points_to_show_where_only_tools_were_recorded(tmp_path):
+    with Store.open(tmp_path / "store", create=True) as store:
+        store.add([tool_request("http://tools.test/book", at=0, is_tool=True)])
+
+    assert "`turntape show`" in turntape("list").stderr
+    assert "book" in turntape("show").stdout

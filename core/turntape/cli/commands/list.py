@@ -13,6 +13,7 @@ def command(reading: Reading, as_json: bool) -> None:
     with reading.open() as store:
         conversations = store.conversations(reading.filters)
         loose = 0 if as_json else sum(1 for _ in store.summaries(reading.filters, loose=True))
+        tool_exchanges = store.count_tool_exchanges()
     if as_json:
         print_json_lines(map(conversation_row, conversations))
         return
@@ -23,5 +24,7 @@ def command(reading: Reading, as_json: bool) -> None:
         click.echo("\n".join(conversation_lines(conversations, console().width)))
     if loose:
         warn(loose_note(loose))
+    elif tool_exchanges and not (conversations or reading.filters):
+        warn("No conversations, only tool traffic. `turntape show` draws it.")
     elif not conversations:
         warn("No conversation passes these filters." if reading.filters else "No conversations.")
