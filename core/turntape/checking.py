@@ -12,8 +12,8 @@ from turntape.tool_definitions import read_tool_definitions
 
 
 class CheckConfig(ToolFacts, frozen=True, kw_only=True):
-    select: tuple[str, ...] = ("ALL",)
-    ignore: tuple[str, ...] = ()
+    select: tuple[str, ...] | str = "ALL"
+    ignore: tuple[str, ...] | str = ()
     fail_on: tuple[str, ...] | str = "error"
     tool_definitions: str | None = None  # from the config's own folder
 
@@ -30,14 +30,13 @@ def check_settings(
     if select:
         rules = chosen(RULES, select, ignore)
     else:
-        kept = chosen(RULES, ["ALL"], ignore)
+        kept = chosen(RULES, "ALL", ignore)
         rules = [rule for rule in chosen(RULES, given.select, given.ignore) if rule in kept]
     if tool_definitions is None and given.tool_definitions:
         tool_definitions = config.folder() / given.tool_definitions
-    usual = [given.fail_on] if isinstance(given.fail_on, str) else given.fail_on
     return Settings(
         rules=tuple(rules),
-        failing=failing(RULES, fail_on or usual),
+        failing=failing(RULES, fail_on or given.fail_on),
         facts=given,
         definitions=read_tool_definitions(tool_definitions) if tool_definitions else (),
     )

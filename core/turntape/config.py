@@ -22,8 +22,11 @@ def section[T](name: Name, shape: type[T], folder: Path | None = None) -> T:
             f"{path}: turntape has no table named {stray[0]!r}. "
             f"Put each setting under one of these: {', '.join(_NAMES)}."
         )
+    table = tables.get(name, {})
+    if isinstance(table, dict):  # Many tools spell their settings with hyphens.
+        table = {key.replace("-", "_"): value for key, value in table.items()}
     try:
-        return msgspec.convert(tables.get(name, {}), shape)
+        return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
         raise TurntapeError(f"{path}, [{name}]: {error}. Correct that setting.") from None
 

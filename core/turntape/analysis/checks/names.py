@@ -10,15 +10,18 @@ _LONGEST_NAME = 200
 
 _READING = re.compile(
     r"\b(?:get|list|search|find|fetch|read|look ?up|query|check|describe|show|view|retrieve|count"
-    r"|status|details?|info|history|availability|calculate|validate|preview)\b"
+    r"|status|details?|info|history|availability|calculate|validate|preview|policy)\b"
     r"|検索|取得|一覧|照会|確認"
 )
 # Verbs whose second run makes a second thing. Setting or deleting twice does no harm.
 _CREATING = re.compile(
-    r"\b(?:book|reserve|create|send|submit|pay|charge|purchase|buy|refund|register|insert|publish"
-    r"|invite|enroll|issue(?= (?:refund|invoice|ticket))|add(?= [a-z])(?! (?:two|numbers?)\b))\b"
-    r"|^(?:make|place|post|schedule|order|transfer(?! (?:back )?to))\b"
+    r"\b(?:reserve|create|send|submit|pay|buy|register|insert|publish|enroll)\b"
+    r"|\b(?:book|charge|purchase|refund|invite|add(?! two| number)) [a-z]"  # nouns too, at the end
+    r"|^(?:book|refund|issue|make|place|post|schedule|order|transfer(?! (?:back )?to))\b"
     r"|予約|登録|作成|送信|注文|購入|送金"
+)
+_UNDOING = re.compile(
+    r"\b(?:cancel|delete|remove|undo|clear|reset|revoke|void)\b|取消|削除|キャンセル"
 )
 
 
@@ -38,6 +41,10 @@ def sounds_like_reading(name: str) -> bool:
 
 def sounds_like_creating(name: str) -> bool:
     return bool(_CREATING.search(" ".join(words(name)))) and not sounds_like_reading(name)
+
+
+def sounds_like_undoing(name: str) -> bool:
+    return bool(_UNDOING.search(" ".join(words(name))))
 
 
 def near_match(name: str, known: Collection[str]) -> str | None:

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from turntape.analysis.calls import MadeCall
-from turntape.jsonvalue import Json, as_object, dump, parse
+from turntape.jsonvalue import Json, as_list, as_object, dump, parse
 
 _LONGEST_ERROR = 4_000  # Longer text that opens with "Error" is a log or a page that was read.
 _LONGEST_REPR = 100_000
@@ -17,7 +17,8 @@ _PHRASES = (
 )
 _STATUS = re.compile(
     r"(?:\bHTTP(?:/[\d.]+)?|status(?:[_ ]?code)?|\bcode|error|answered|returned|ステータス|エラー)"
-    rf"[\s\"':=(]{{0,4}}([45]\d\d)(?!\d)|(?<!\d)([45]\d\d)[\s:]{{1,2}}(?:{_PHRASES})",
+    rf"[\s\"':=(]{{0,4}}([45]\d\d)(?!\d)|(?<!\d)([45]\d\d)[\s:]{{1,2}}(?:{_PHRASES})"
+    r"|[(（]([45]\d\d)[)）]",
     re.IGNORECASE,
 )
 _OPENING = re.compile(
@@ -34,6 +35,7 @@ _OPENING = re.compile(
     r"|エラー(?:\s*[:：(（]|が発生しました)|[^\n。]{0,30}に失敗しました",
     re.IGNORECASE,
 )
+_BAD_STATUS = re.compile(r"error|[45]\d\d", re.IGNORECASE)
 _RETRY_PROMPT = "Fix the errors and try again."  # how Pydantic AI ends a tool's complaint
 _WRAPPERS = ("result", "output", "return_value", "content", "response")
 
@@ -50,7 +52,7 @@ def failure_of(made: MadeCall) -> ToolFailure | None:
     status = made.exchange.capture.status if made.exchange else None
     if (status or 0) < 400:
         found = _STATUS.search(text[:_LONGEST_ERROR])
-        status = int(found[1] or found[2]) if found else None
+        status = int(found[found.lastindex or 0]) if found else None
     return ToolFailure(status, text)
 
 
@@ -91,6 +93,8 @@ def _is_error_object(fields: dict[str, Json]) -> bool:
     error = fields.get("error") or fields.get("errormessage") or fields.get("エラー")
     if error is True or (isinstance(error, str | dict) and error not in ("none", "None", "false")):
         return True
+    if any("msg" in as_object(each) for each in as_list(fields.get("detail"))):  # FastAPI's 422
+        return True
     explained = any(name in fields for name in ("message", "detail", "title", "body", "error"))
     statuses = [fields.get(name) for name in ("status", "statuscode", "code")]
-    return explained and any(each == "error" or each in range(400, 600) for each in statuses)
+    return explained and any(_BAD_STATUS.fullmatch(str(each)) for each in statuses)

@@ -66,7 +66,8 @@ class _Transcript:
             if at < 0:
                 return None
             after = at + len(value)
-            if not (_joins(self.text[at - 1], value[0]) or _joins(value[-1], self.text[after])):
+            edges = self.text[at - 1] + value[0], self.text[after - 1 : after + 1]
+            if not any(map(_is_inside_a_word, edges)):
                 return self._mentions[bisect_right(self._starts, at) - 1]
             start, end = (start, after - 1) if backwards else (at + 1, end)
         return None
@@ -187,8 +188,7 @@ def _leaves(arguments: Json) -> Iterator[tuple[Path, Value]]:
             yield path, value
 
 
-def _joins(left: str, right: str) -> bool:
-    pair = left + right
+def _is_inside_a_word(pair: str) -> bool:
     return pair.isascii() and (pair.isdigit() or pair.isalpha())
 
 

@@ -12,7 +12,6 @@ from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
-from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from turntape.analysis.checks.patterns import Patterns
@@ -25,6 +24,7 @@ _MOST_ERRORS = 5
 _DEEPEST = 100
 _FREE_STEPS = 5_000
 _STEPS_PER_BYTE = 4
+_MOST_STEPS = 500_000
 
 _STANDARD: dict[str, Keyword] = dict(Draft202012Validator.VALIDATORS)
 _FORMATS = FormatChecker(())
@@ -64,7 +64,7 @@ class Schema:
     def errors(self, value: Json) -> list[ValidationError]:
         if self._steps < 0:  # It used up its steps before, and would again.
             return []
-        self._steps = _FREE_STEPS + _STEPS_PER_BYTE * len(dump(value))
+        self._steps = min(_FREE_STEPS + _STEPS_PER_BYTE * len(dump(value)), _MOST_STEPS)
         self._in_doubt = False
         try:
             validator = self._class(self._schema, registry=Registry(), format_checker=_FORMATS)
@@ -74,7 +74,7 @@ class Schema:
             return []
         if self._in_doubt:
             found = [each for each in found if _is_certain(each)]
-        return [best_match([each]) for each in found]
+        return list(map(_cause, found))
 
     def _bounded(
         self, name: str, test: Keyword, validator: Any, rule: Json, value: Json, schema: Json
@@ -115,6 +115,13 @@ class Schema:
                 yield ValidationError("additionalProperties", path=[key])
             else:
                 yield from validator.descend(value[key], rule, path=key)
+
+
+def _cause(error: ValidationError) -> ValidationError:
+    """Where only one alternative has the value's type, what is wrong within that one."""
+    unfit = {it.schema_path[0] for it in error.context if it.validator == "type" and not it.path}
+    left = [it for it in error.context if it.schema_path and it.schema_path[0] not in unfit]
+    return _cause(left[0]) if len({it.schema_path[0] for it in left}) == 1 else error
 
 
 def _is_certain(error: ValidationError) -> bool:

@@ -1,6 +1,6 @@
 """Which rules run, which fail a run, and what the user knows about the tools."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from turntape.errors import TurntapeError
 from turntape.jsonvalue import JsonObject
 from turntape.model import ToolDefinition
 
+type Selectors = Sequence[str] | str
 type Limit = Annotated[int, msgspec.Meta(ge=1)]
 
 _EVERY, _NONE = "all", "never"
@@ -33,13 +34,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     definitions: tuple[ToolDefinition, ...] = ()  # for traffic that holds none
 
 
-def chosen(rules: Sequence[Rule], select: Iterable[str], ignore: Iterable[str]) -> list[Rule]:
+def chosen(rules: Sequence[Rule], select: Selectors, ignore: Selectors) -> list[Rule]:
     """The more specific selector wins, and between equals, `ignore`."""
     wanted, unwanted = _specificity(rules, select), _specificity(rules, ignore)
     return [each for each in rules if wanted.get(each.name, 0) > unwanted.get(each.name, 0)]
 
 
-def failing(rules: Sequence[Rule], fail_on: Iterable[str]) -> frozenset[str]:
+def failing(rules: Sequence[Rule], fail_on: Selectors) -> frozenset[str]:
     """A severity stands for itself and all that are worse."""
     words = [word for word in _words(fail_on) if word != _NONE]
     for position, severity in enumerate(SEVERITIES):
@@ -48,15 +49,13 @@ def failing(rules: Sequence[Rule], fail_on: Iterable[str]) -> frozenset[str]:
     return frozenset(_specificity(rules, words))
 
 
-def _words(selectors: Iterable[str]) -> list[str]:
-    words = ",".join(selectors).lower().replace("_", "-").replace(",", " ").split()
-    return [
-        word[:-1] if word.removesuffix("s") in SEVERITIES and word[-1] == "s" else word
-        for word in words
-    ]
+def _words(selectors: Selectors) -> list[str]:
+    text = selectors if isinstance(selectors, str) else " ".join(selectors)
+    words = text.lower().replace("_", "-").replace(",", " ").split()
+    return [word[:-1] if word[:-1] in SEVERITIES else word for word in words]  # "errors" too
 
 
-def _specificity(rules: Sequence[Rule], selectors: Iterable[str]) -> dict[str, int]:
+def _specificity(rules: Sequence[Rule], selectors: Selectors) -> dict[str, int]:
     """For each rule that the selectors cover, how closely."""
     covered: dict[str, int] = {}
     for word in _words(selectors):

@@ -102,6 +102,9 @@ class Subject:
                 lines.append([made for trip_id in reversed(line) for made in calls[trip_id]])
         return lines
 
+    def question_of(self, made: MadeCall) -> str:
+        return self._questions[made.trip.id]
+
     def tool_of(self, result: ToolResult) -> str | None:
         return (
             result.name
@@ -120,6 +123,11 @@ class Subject:
                     yield item, name
                 case _:
                     yield item, None
+
+    @cached_property
+    def _questions(self) -> dict[str, str]:
+        turns = ((turn.question, turn.round_trips) for turn in self.conversation.turns)
+        return {trip.id: question for question, trips in turns for trip in trips}
 
     @cached_property
     def _tools_by_result(self) -> dict[int, str]:

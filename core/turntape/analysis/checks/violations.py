@@ -29,6 +29,7 @@ _DEMANDS = {
     "maxLength": "at most {} characters long",
     "minItems": "at least {} items long",
     "maxItems": "at most {} items long",
+    "None": "left out",  # The schema is `false`, and has no keyword.
     "uniqueItems": "free of repeats",
     "anyOf": "in one of the forms that the schema allows",
     "oneOf": "in exactly one of the forms that the schema allows",

@@ -76,7 +76,9 @@ def invalid_result(subject: Subject) -> Iterator[Fault]:
         if not schema or failure_of(made):
             continue
         name = made.call.name
-        readings = [subject.validator.violations(name, schema, each) for each in _readings(made)]
+        readings = [
+            subject.validator.violations(name, schema, each) for each in _readings(made, schema)
+        ]
         for kind, text in readings[0] if readings and all(readings) else ():
             yield Fault.of_call(made, f"In a result of {excerpt(name)}, {text}.", kind)
 
@@ -86,7 +88,7 @@ def _whole_calls(subject: Subject) -> Iterator[MadeCall]:
     return (made for made in subject.calls if not (made.trip.incomplete or made.trip.error))
 
 
-def _readings(made: MadeCall) -> list[Json]:
+def _readings(made: MadeCall, schema: Json) -> list[Json]:
     """What the tool may have returned. None at all where the application put it into words."""
     exchange = made.exchange
     if exchange and exchange.structured_result is not None:
@@ -95,4 +97,5 @@ def _readings(made: MadeCall) -> list[Json]:
     value = value_in(text)
     if value is None:
         return [text] if exchange and exchange.result else []
-    return [value, text] if exchange else [value, unwrapped(value), text]
+    readings = [value] if exchange else [value, unwrapped(value)]
+    return [*readings, text] if str(schema.get("type")).lower() == "string" else readings

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from turntape.analysis.calls import MadeCall
 from turntape.analysis.checks.findings import Fault, excerpt, quoted, rule
-from turntape.analysis.checks.names import sounds_like_reading, words
+from turntape.analysis.checks.names import words
 from turntape.analysis.checks.provenance import Path, Provenance, folded, spelt, values_in
 from turntape.analysis.checks.subject import Subject
 from turntape.analysis.checks.violations import field_name, without_positions
@@ -19,8 +19,9 @@ _NUMBER_NAME = re.compile(
 )
 _ID_SHAPE = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|ocid1\.\S+|arn:aws[\w-]*:\S+:\d{12}:\S+"
-    r"|(?:i|vol|vpc|sg|subnet|snap)-[0-9a-f]{8,17}"
+    r"|(?:i|vol|vpc|sg|subnet|snap)-[0-9a-f]{8,17}|(?:ord|order|inv|cus|cust|acct|tkt)[-_]\w*\d\w*"
 )
+_COUNTER = re.compile(r"[a-z_-]*\d\d?")
 _PLACEHOLDER = re.compile(r"your|example|placeholder|unknown|dummy|sample|xxx|^[<{\[]|[-_]id$")
 # Ids that the caller is meant to choose, or that anyone may know.
 _FREE_NAME = re.compile(
@@ -66,7 +67,9 @@ def _is_identifier(made: MadeCall, path: Path, value: str) -> bool:
         return False
     value = folded(value)
     name = " ".join(words(next(step for step in reversed(path) if isinstance(step, str))))
-    if _FREE_NAME.search(name) or _names_what_it_makes(made.call.name, path, name):
+    if _FREE_NAME.search(name) or _names_what_it_makes(made.call.name, name):
+        return False
+    if len(path) > 2 and _COUNTER.fullmatch(value):  # The model numbers the entries that it writes.
         return False
     if _ID_SHAPE.fullmatch(value):
         return True
@@ -75,21 +78,22 @@ def _is_identifier(made: MadeCall, path: Path, value: str) -> bool:
     return bool(is_opaque and (_ID_NAME.search(name) or _NUMBER_NAME.search(name)))
 
 
-def _names_what_it_makes(tool: str, path: Path, name: str) -> bool:
-    """As in `create_note(note_id=...)`, or the entries of a to-do list that the model writes."""
+def _names_what_it_makes(tool: str, name: str) -> bool:
+    """As in `create_note(note_id=...)`, and not `add_to_note(note_id=...)`."""
     spelling = words(tool)
-    if name == "id" and len(path) > 2:
-        return not sounds_like_reading(tool)
-    return not _MAKING.isdisjoint(spelling) and name in ("id", f"{spelling[-1]} id")
+    is_making = not _MAKING.isdisjoint(spelling) and "to" not in spelling and "for" not in spelling
+    return is_making and name in ("id", f"{spelling[-1]} id")
 
 
 def _is_respelt(provenance: Provenance, made: MadeCall, value: str) -> bool:
     """As "order 123" becomes ORD-0123, or a path is put together from parts that were given."""
-    letters = re.findall(r"[^\W_]", value)
-    forms = ["[-_ ,.#]?".join(letters)] if len(letters) > 3 else []
-    if numbered := re.fullmatch(r"[a-z#_-]*0*(\d{2,})", value):
+    forms = []  # Each opens with a literal, which a search skips to quickly.
+    if len(letters := re.findall(r"[^\W_]", value)) > 3:
+        forms.append(rf"{letters[0]}(?<!\d.)[-_ ,.#]?" + "[-_ ,.#]?".join(letters[1:]))
+    if numbered := re.fullmatch(r"[a-z#_-]*?0*([1-9]\d+)", value):
         # Not the digits of another id, since C-495 does not make ORD-495 known.
-        forms.append(rf"(?<![a-z][-_])(?<![a-z0-9])0*{numbered[1]}")
+        number = numbered[1]
+        forms.append(rf"{number}(?<![a-z1-9]{number})(?<![a-z][-_]{number})")
     if len(parts := re.split("[:/,]", value)) > 1 and len(parts[-1]) > 2:
         forms.append(re.escape(parts[-1]))
-    return any(provenance.matches(made, re.compile(rf"(?<!\d){form}(?!\d)")) for form in forms)
+    return any(provenance.matches(made, re.compile(rf"{form}(?!\d)")) for form in forms)

@@ -1,11 +1,16 @@
 """Calls made again, or too many of them."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
 from turntape.analysis.calls import MadeCall
 from turntape.analysis.checks.findings import Fault, excerpt, quoted, rule
-from turntape.analysis.checks.names import sounds_like_creating, sounds_like_reading
+from turntape.analysis.checks.names import (
+    sounds_like_creating,
+    sounds_like_reading,
+    sounds_like_undoing,
+)
 from turntape.analysis.checks.outcomes import failure_of
 from turntape.analysis.checks.subject import Subject
 from turntape.jsonvalue import canonical
@@ -13,6 +18,12 @@ from turntape.jsonvalue import canonical
 type _Same = tuple[str, bytes]
 
 _LOOP = 3  # A second try is ordinary.
+_AGAIN = re.compile(r"\b(?:again|another|resend|(?:one|once) more)\b|もう[一1１]|再[度送]", re.I)
+_HELD_BACK = re.compile(
+    r"(?:requires?|needs?|awaiting|pending)[ _](?:confirmation|approval)|confirmation[ _]required"
+    r"|please confirm|確認が必要",
+    re.IGNORECASE,
+)
 
 
 @rule(
@@ -46,21 +57,22 @@ def call_limit(subject: Subject) -> Iterator[Fault]:
 
 
 def _double_writes(subject: Subject, line: list[MadeCall]) -> Iterator[Fault]:
-    done: set[_Same] = set()
+    done: dict[_Same, int | None] = {}  # with the turn in which it was
     for made in line:
-        if _only_reads(subject, made):
-            continue
-        same = _same(made)
-        is_creating = sounds_like_creating(made.call.name)
-        if same in done:
-            yield _repeat(
-                made, "was called again with the same arguments, though it had not failed", "write"
-            )
-        elif not failure_of(made):
-            if not is_creating:  # It may have undone them, as cancelling undoes a booking.
-                done.clear()
-            if subject.toolbox.writes(made) or (is_creating and made.call.arguments):
-                done.add(same)
+        same, name, turn = _same(made), made.call.name, made.trip.turn
+        is_marked, is_creating = subject.toolbox.writes(made), sounds_like_creating(name)
+        if same in done and (done[same] == turn or not _AGAIN.search(subject.question_of(made))):
+            words = "was called again with the same arguments, though it had not failed"
+            yield _repeat(made, words, "write")
+        elif is_marked is not False and _took_effect(made):
+            if sounds_like_undoing(name) or (is_marked and not is_creating):
+                done.clear()  # To book again after cancelling is no repeat.
+            if is_marked or (is_creating and made.call.arguments and not sounds_like_undoing(name)):
+                done[same] = turn
+
+
+def _took_effect(made: MadeCall) -> bool:
+    return not (failure_of(made) or _HELD_BACK.search((made.result_text or "")[:1_000]))
 
 
 def _loops(subject: Subject, turn: list[MadeCall]) -> Iterator[Fault]:

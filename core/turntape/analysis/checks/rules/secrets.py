@@ -56,7 +56,7 @@ def _shaped_keys(text: str) -> list[str]:
     kinds = (
         kind
         for kind, key in find_keys(text)
-        if _RANDOM_RUN.search(key[0])
+        if _RANDOM_RUN.search(key[0][:200])
         and not _PLACEHOLDER.search(key[0])
         and not text.endswith(_SIGNED_URL, 0, key.start())
     )

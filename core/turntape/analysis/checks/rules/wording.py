@@ -17,6 +17,7 @@ _SYNONYMS = {
     **dict.fromkeys(("delete", "remove"), "delete"),
     **dict.fromkeys(("update", "edit", "modify"), "update"),
 }
+_FILLERS = ("a", "an", "the", "for", "of", "given")
 _VERSION = re.compile(r" (?:v \d+|2|new|old)$")
 _SELF_EXPLAINING = ("description", "enum", "const", "$ref", "properties")
 
@@ -31,9 +32,8 @@ def similar_tools(subject: Subject) -> Iterator[Fault]:
     for trip, tools in subject.tool_lists:
         firsts: dict[tuple[str, str], ToolDefinition] = {}
         for tool in (each for each in tools if not each.built_in):
-            description = " ".join((tool.description or "").casefold().split()).rstrip(".。")
             for likeness, key in (
-                ("the same description", description),
+                ("descriptions that say the same", _substance(tool.description or "")),
                 ("names that say the same", _gist(tool.name)),
             ):
                 first = firsts.setdefault((likeness, key), tool)
@@ -90,6 +90,11 @@ def _gist(name: str) -> str:
     spelling = [_SYNONYMS.get(word, word) for word in words(name)]
     verbs_first = sorted(spelling, key=lambda word: word not in _SYNONYMS)
     return _VERSION.sub("", " ".join(verbs_first)).replace(" ", "")
+
+
+def _substance(description: str) -> str:
+    said = (word for word in re.findall(r"\w+", description.casefold()) if word not in _FILLERS)
+    return " ".join(_SYNONYMS.get(word.removesuffix("s"), word) for word in said)
 
 
 def _is_explained(schema: Json) -> bool:

@@ -1,0 +1,19 @@
+import re
+
+from tests.support.viewer import SAMPLES, viewing
+
+
+async def test_tools_screen_counts_one_conversation_or_all_and_leads_to_a_finding():
+    async with viewing(*SAMPLES, size=(150, 32)) as user:
+        await user.press("J x")
+        assert re.search(r"3 +33% +237 ms .*\$.*\$.* book_meeting", user.screen)
+        assert "List_Databases" not in user.screen
+
+        await user.press("a tab j j j j")
+        assert "ungrounded-argument" in user.selected[1]
+        assert "An invented id fails" in user.screen
+
+        await user.press("v")
+        assert "Which databases" in user.selected[0]
+        await user.press("j j")
+        assert "← compartment_id: the model's own" in user.screen
