@@ -1,5 +1,6 @@
 """Reach a scheduler, and say what to do when the cluster fails."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ _CONNECT_S = 10
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs failures as tracebacks.
     try:
         client = Client(address, timeout=_CONNECT_S)
     except (OSError, ValueError) as error:

@@ -26,6 +26,8 @@ from turntape_recorder.locations import Blob
 
 _MOST_BATCH_BYTES = 256 * bounds.MIB
 _BATCHES_PER_THREAD = 3
+# Handles are small, and a shuffle costs the square of the number of partitions.
+_BATCHES_PER_PARTITION = 32
 _RETRIES = 2
 _NO_EDGES = pd.DataFrame({"node": [], "peer": []}, dtype="int64")
 
@@ -35,6 +37,7 @@ class Job:
 
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._threads = sum(client.nthreads().values()) or 1
         self._handles: list[Any] = []
         self._bundles: list[Any] = []
 
@@ -43,10 +46,9 @@ class Job:
         for blob in blobs:
             if not (blob.version or blob.is_remote):
                 raise TurntapeError(f"Workers cannot read {blob.name}. Save it as a file first.")
-        threads = sum(self._client.nthreads().values())
         results = [
             delayed(parse_batch, nout=3)(number, _as_is(batch), _as_is(rules))
-            for number, batch in enumerate(_batches(blobs, threads))
+            for number, batch in enumerate(_batches(blobs, self._threads))
         ]
         futures = self._client.compute(list(chain(*results)), retries=_RETRIES)
         self._handles, self._bundles = futures[1::3], futures[2::3]
@@ -57,7 +59,9 @@ class Job:
         """Gives the number of rows in each table."""
         if not self._bundles:
             return Counter()
-        handles = dd.from_delayed(self._handles)
+        batches = len(self._bundles)
+        partitions = max(min(batches, self._threads), batches // _BATCHES_PER_PARTITION)
+        handles = dd.from_delayed(self._handles).repartition(npartitions=partitions)
         eldest = families.eldest_relatives(handles, _regroup, self._settle)
         homes = self._by_batch(eldest.assign(batch=eldest.node // NODES_PER_BATCH))
         addressed = dd.from_delayed(
@@ -90,7 +94,7 @@ def _as_is(value: object) -> Any:
 
 
 def _batches(blobs: Sequence[Blob], threads: int) -> Iterator[list[Blob]]:
-    share = sum(blob.size for blob in blobs) / (_BATCHES_PER_THREAD * max(threads, 1))
+    share = sum(blob.size for blob in blobs) / (_BATCHES_PER_THREAD * threads)
     batch: list[Blob] = []
     size = 0
     for blob in blobs:
