@@ -18,7 +18,8 @@ _CONNECT_S = 10
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs failures as tracebacks.
+    for name in "distributed", "distributed.client":  # They log each failure as a traceback.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_S)
     except (OSError, ValueError) as error:
