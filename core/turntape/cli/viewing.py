@@ -1,5 +1,6 @@
 """Open the viewer, and hand it the actions that it cannot import itself."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ def view(
     settings = config.section("viewer", Settings)
     _take_keys_from_the_terminal()
     with viewer_of(reading, settings, name, definitions, **limits) as viewer:
+        _favour_keys()
         viewer.run()
     if viewer.crash:
         raise viewer.crash
@@ -68,6 +70,13 @@ def viewer_of(
         )
         stack.callback(viewer.loading.stop)
         yield viewer
+
+
+def _favour_keys() -> None:
+    """Shorten the two waits that Python can put between a key and its answer."""
+    sys.setswitchinterval(0.001)  # for a background job to give way
+    gc.freeze()  # for the collector to walk every module
+    gc.enable()
 
 
 def _take_keys_from_the_terminal() -> None:

@@ -106,6 +106,25 @@ async def test_filters_that_pass_nothing_say_so():
         assert "No conversation passes the filters" in user.screen
 
 
+async def test_a_faulty_check_setting_does_not_hide_the_conversation(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "turntape.toml").write_text('[check]\ntool_definitions = "gone.json"')
+    async with viewing(CONTACTS) as user:
+        assert "Not checked" in user.screen
+        assert "FindPeople" in user.screen
+
+
+async def test_the_end_of_a_long_result_can_be_found(store):
+    asked, calls = [says("go")], assistant(call("c1", "dump"))
+    answered = [*asked, calls, says(result("c1", "line\n" * 90_000 + "the needle"))]
+    store.add([seen("a", asked, calls), seen("b", answered, assistant("done"), at=1)])
+    async with viewing(store=store.path) as user:
+        await user.press(". enter /")
+        await user.type("needle")
+
+        assert "the needle" in user.screen
+
+
 async def test_broken_records_are_counted_and_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "log").write_bytes(CONTACTS.read_bytes() + b'{"timestamp": oops\n')

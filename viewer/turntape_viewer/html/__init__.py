@@ -16,7 +16,8 @@ from turntape.tokens import Estimator
 from turntape_viewer.html.charts import charts_of, segments
 from turntape_viewer.html.details import detail_of, item_detail
 from turntape_viewer.text import spending
-from turntape_viewer.text.sequence import ARROWS, LANES, checked_rows
+from turntape_viewer.text.sequence import ARROWS, LANES
+from turntape_viewer.text.sequence.checked import checked_rows
 
 _LISTED_ITEMS = 40
 

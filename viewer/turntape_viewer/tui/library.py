@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from turntape import prices
-from turntape.analysis.checks import Settings
 from turntape.analysis.growth import Growth, measure_growth
-from turntape.checking import check_settings
 from turntape.display import one_line, plural
+from turntape.errors import TurntapeError
 from turntape.filters import NO_FILTERS, Filters
 from turntape.model import Conversation, ConversationSummary, RoundTrip, TripSummary, Usage
 from turntape.store import Store
-from turntape_viewer.text.sequence import Row, checked_rows
+from turntape_viewer.text.sequence import Row, sequence_rows
 from turntape_viewer.text.sequence.figures import joined
+
+if TYPE_CHECKING:
+    from turntape.analysis.checks import Settings
 
 # The ids of the two entries that are no conversation.
 LOOSE = "no-conversation"
@@ -27,6 +30,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
     summary: ConversationSummary
     cost: float | None = None
+    words: str = ""  # what typing a filter looks in, ready for each key press
 
     @property
     def id(self) -> str:
@@ -34,7 +38,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_conversation(self) -> bool:
-        return self.id not in (LOOSE, TOOL_TRAFFIC)
+        return self.summary.id not in (LOOSE, TOOL_TRAFFIC)
 
 
 class Opened(msgspec.Struct, frozen=True):
@@ -56,7 +60,9 @@ class Library(msgspec.Struct, frozen=True):
     def open(self) -> Store:
         return Store.open(self.store_path)
 
-    def check_settings(self) -> Settings:
+    def check_settings(self) -> "Settings":
+        from turntape.checking import check_settings
+
         return check_settings(tool_definitions=self.tool_definitions)
 
     def revision(self) -> int:
@@ -67,7 +73,7 @@ class Library(msgspec.Struct, frozen=True):
         """Enough for a first screen, without waiting for the price list."""
         with self.open() as store:
             found = store.conversations(self.filters, newest_first=True, limit=count)
-        return list(map(Entry, found))
+        return [Entry(summary, None, _words(summary)) for summary in found]
 
     def entries(self) -> list[Entry]:
         with self.open() as store:
@@ -85,7 +91,8 @@ class Library(msgspec.Struct, frozen=True):
         with self.open() as store:
             return store.round_trip(trip_id).conversation or LOOSE
 
-    def read(self, entry: Entry) -> Opened:
+    def read(self, entry: Entry, *, checked: bool = True) -> Opened:
+        """The checks are slow to import, so the first screen does not wait for them."""
         with self.open() as store:
             if entry.is_conversation:
                 conversation = store.conversation(entry.id)
@@ -97,9 +104,20 @@ class Library(msgspec.Struct, frozen=True):
             growth = measure_growth(conversation, priced=False)
             if entry.id == LOOSE:
                 rows = list(map(_loose_row, store.summaries(self.filters, loose=True)))
+            elif checked:
+                rows = self._checked_rows(conversation, growth)
             else:
-                rows = checked_rows(conversation, growth, self.check_settings())
+                rows = sequence_rows(conversation, growth)
         return Opened(entry, conversation, growth, rows)
+
+    def _checked_rows(self, conversation: Conversation, growth: Growth) -> list[Row]:
+        from turntape_viewer.text.sequence.checked import checked_rows
+
+        try:
+            return checked_rows(conversation, growth, self.check_settings())
+        except (TurntapeError, OSError) as error:
+            note = Row(kind="note", text=one_line(f"Not checked: {error}", 500))
+            return [note, *sequence_rows(conversation, growth)]
 
     def _others(self, store: Store) -> Iterator[ConversationSummary]:
         if failed := [bool(trip.error) for trip in store.summaries(self.filters, loose=True)]:
@@ -113,7 +131,11 @@ def _priced(summary: ConversationSummary) -> Entry:
     cost = prices.cost(
         summary.model, summary.usage, when=summary.started, round_trips=summary.round_trips
     )
-    return Entry(summary, cost)
+    return Entry(summary, cost, _words(summary))
+
+
+def _words(summary: ConversationSummary) -> str:
+    return f"{summary.title} {summary.model or ''}".casefold()
 
 
 def _stand_in(entry_id: str, title: str, round_trips: int, errors: int) -> ConversationSummary:

@@ -16,7 +16,6 @@ DARK = Theme(
     background="#14171d",
     surface="#14171d",
     panel="#232833",
-    variables={"footer-background": "#232833"},
 )
 LIGHT = Theme(
     name="light",
@@ -30,7 +29,6 @@ LIGHT = Theme(
     background="#fcfcfa",
     surface="#fcfcfa",
     panel="#e6e8ec",
-    variables={"footer-background": "#e6e8ec"},
 )
 
 

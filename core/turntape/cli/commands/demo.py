@@ -8,6 +8,7 @@ from turntape.cli.terminal import has_terminal
 from turntape.filters import NO_FILTERS
 
 _LOGS = ("contacts.jsonl", "conference.har", "databases.har")
+_CONTACTS_QUOTA = {"rpm": "3", "tpm": "12000"}
 
 
 def sample_folder() -> Path:
@@ -27,9 +28,7 @@ def command(context: click.Context) -> None:
 
         reading = Reading(sources=logs, filters=NO_FILTERS, store_path=Path(".turntape"))
         tools = sample_folder() / "databases.tools.json"
-        view(
-            reading, "sample logs", tools, rpm="3", tpm="12000"
-        )  # the contacts application's quota
+        view(reading, "sample logs", tools, **_CONTACTS_QUOTA)
     else:
         from turntape.cli.commands import show
 

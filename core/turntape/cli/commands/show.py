@@ -67,7 +67,7 @@ def _row(growth: "TripGrowth") -> "JsonObject":
 
 def _rows(conversation: "Conversation", growth: "Growth") -> list["Row"]:
     from turntape.checking import check_settings
-    from turntape_viewer.text.sequence import checked_rows
+    from turntape_viewer.text.sequence.checked import checked_rows
 
     return checked_rows(conversation, growth, check_settings())
 

@@ -1,3 +1,5 @@
+import gc
+
 import click
 
 from turntape.cli.reading import Reading, reading_options
@@ -17,6 +19,7 @@ def command(reading: Reading) -> None:
             "The viewer needs a terminal, and its output is redirected. "
             "`turntape list` and `turntape show` print the same conversations."
         )
+    gc.disable()  # Importing makes no garbage, and looking for it would slow the start.
     from turntape.cli.viewing import view
 
     view(reading)

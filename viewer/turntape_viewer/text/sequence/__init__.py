@@ -1,6 +1,5 @@
 """A conversation as rows of a sequence diagram, and how to draw one row at any width."""
 
-from turntape_viewer.text.sequence.checked import checked_rows
 from turntape_viewer.text.sequence.drawing import draw_header, draw_row, draw_wrapped
 from turntape_viewer.text.sequence.layout import sequence_rows
 from turntape_viewer.text.sequence.rows import ARROWS, LANES, Row, RowKind
@@ -10,7 +9,6 @@ __all__ = [
     "LANES",
     "Row",
     "RowKind",
-    "checked_rows",
     "draw_header",
     "draw_row",
     "draw_wrapped",

@@ -1,12 +1,14 @@
 """The rows of a sequence. They have no width and no style: text, Mermaid and HTML draw them."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from turntape.analysis.checks import Rule
 from turntape.analysis.growth import TripGrowth, TurnGrowth
 from turntape.model import Message, RoundTrip, ToolCall, ToolExchange, ToolResult
+
+if TYPE_CHECKING:
+    from turntape.analysis.checks import Rule
 
 type RowKind = Literal[
     "turn",
@@ -54,4 +56,4 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     growth: TripGrowth | None = None  # of a request
     scale: int = 0  # the conversation's largest prompt, which fills a bar
     origins: tuple[str, ...] = ()  # of a call: where each argument came from
-    rule: Rule | None = None  # of a finding
+    rule: "Rule | None" = None  # of a finding

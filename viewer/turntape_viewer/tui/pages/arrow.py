@@ -12,7 +12,6 @@ from turntape_viewer.text.sequence.figures import joined
 from turntape_viewer.tui.library import Opened
 from turntape_viewer.tui.pages import content
 from turntape_viewer.tui.pages.content import GAP, Pieces
-from turntape_viewer.tui.panes.tools import rule_page
 from turntape_viewer.tui.widgets.document import rendered
 
 _NAMES = {
@@ -45,6 +44,8 @@ def page(opened: Opened, row: Row, width: int) -> Pieces:
     elif trip and row.kind in ("reply", "error"):
         yield from reply(trip)
     elif row.rule:
+        from turntape_viewer.tui.panes.tools import rule_page  # It imports every check.
+
         yield from rule_page(row.rule, row.text.removeprefix(f"{row.rule.name}: "))
     elif name(row) == "Note":
         yield from content.remark(row.text, "")

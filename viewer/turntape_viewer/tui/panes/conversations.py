@@ -18,6 +18,7 @@ from turntape_viewer.tui.widgets.prompt import Prompt
 from turntape_viewer.tui.widgets.table import Column, Table
 
 _MODEL_PREFIX = re.compile(r"^(?:.*/)?(?:[a-z-]+\.(?=[a-z]))*")
+_ID_START = re.compile("[0-9a-f]{4,}")
 _SPARK_CELLS = 7
 _SPARKS = "▁▂▃▄▅▆▇"
 
@@ -73,6 +74,10 @@ def _counts(
     return Column(heading, cells, draw, count, right=True, needs=needs)
 
 
+def _conversations_in(entries: list[Entry]) -> int:
+    return sum(entry.is_conversation for entry in entries)
+
+
 _COLUMNS = (
     Column("Time, UTC", 16, _started, attrgetter("summary.started"), spared=len("2026-")),
     Column("Id", 8, lambda entry: Text(entry.id[:8], "dim"), needs=140),
@@ -101,7 +106,8 @@ class ConversationList(Table[Entry]):
         super().__init__("Conversations")
         self.sought = ""  # what the full text was searched for
         self._library = library
-        self._entries: list[Entry] = []
+        self._entries: list[Entry] = []  # in the order shown
+        self._count = 0
         self._when_none = ""
         self._typed = ""
         self._only: Collection[str] = ()  # ids to list, beside those that match what was typed
@@ -110,7 +116,8 @@ class ConversationList(Table[Entry]):
         self._searching = Job(self)
 
     def fill(self, entries: list[Entry], when_none: str = "", *, stay_on_top: bool) -> None:
-        self._entries, self._when_none = entries, when_none
+        self._entries, self._when_none = self.in_order(entries), when_none
+        self._count = _conversations_in(entries)
         self._list(stay_on_top=stay_on_top)
         if self.sought and not self._searching.busy:
             self._search(self.sought)
@@ -136,32 +143,34 @@ class ConversationList(Table[Entry]):
         return super().draw(row, width)
 
     def rearrange(self) -> None:
+        self._entries = self.in_order(self._entries)
         self._list(stay_on_top=True)
 
     def _list(self, *, stay_on_top: bool = False) -> None:
-        rows = self.in_order(self._matching())
+        rows = self._matching()
         cursor = 0
         if self.selected and not stay_on_top:
             ids = [entry.id for entry in rows]
             cursor = ids.index(self.selected.id) if self.selected.id in ids else self.cursor
         nothing = "Nothing matches. Enter searches all text, and Escape clears the filter."
         self.show(rows, cursor, when_empty=nothing if self._entries else self._when_none)
-        count = f"{sum(entry.is_conversation for entry in self._entries):,}"
+        count = f"{self._count:,}"
         if self._why_narrowed:
-            count = f"{sum(entry.is_conversation for entry in rows):,} of {count}"
+            count = f"{_conversations_in(rows):,} of {count}"
         comparing = self._marked and "select one to compare with ◆, and press d"
         self.set_title("Conversations", count, self._why_narrowed, comparing)
 
     def _matching(self) -> list[Entry]:
         if not self._why_narrowed:
             return self._entries
-        typed = self._typed.casefold()
+        typed, only = self._typed.casefold(), self._only
+        may_be_id = _ID_START.fullmatch(typed)
         return [
             entry
             for entry in self._entries
-            if entry.id in self._only
-            or (typed and typed in f"{entry.summary.title} {entry.summary.model}".casefold())
-            or (len(typed) > 3 and entry.id.startswith(typed))
+            if (typed and typed in entry.words)
+            or (only and entry.id in only)
+            or (may_be_id and entry.id.startswith(typed))
         ]
 
     def _filter(self, text: str) -> None:

@@ -8,9 +8,9 @@ from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Footer
 
 from turntape_viewer.tui.keys import Keys, key
+from turntape_viewer.tui.widgets.key_bar import KeyBar
 from turntape_viewer.tui.widgets.prompt import Prompt
 from turntape_viewer.tui.widgets.status_line import StatusLine
 
@@ -44,7 +44,7 @@ class PaneScreen[Result](Screen[Result], inherit_bindings=False):
         yield StatusLine()
         yield from self.compose_body()
         yield Prompt()
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def activate(self, pane: Widget) -> None:
         """Focus a pane, even one that is hidden until it is the active one."""

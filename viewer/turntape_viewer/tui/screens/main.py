@@ -1,5 +1,6 @@
 """The main screen: the conversation list, the selected one's sequence, and the detail."""
 
+from contextlib import ExitStack
 from functools import partial
 from typing import ClassVar
 
@@ -20,6 +21,7 @@ from turntape_viewer.tui.saving import Saving
 from turntape_viewer.tui.screens.base import Destination, PaneScreen
 from turntape_viewer.tui.widgets.row_list import RowList
 
+_LONGEST_BLANK_S = 0.2
 _NOTHING_PASSES = "No conversation passes the filters. Quit, and loosen them."
 _NOTHING_YET = (
     "No conversation yet. Run `turntape record -- YOUR_PROGRAM` or `turntape import SOURCE` "
@@ -31,13 +33,11 @@ class MainScreen(PaneScreen[None]):
     HELP_TITLE = "This screen"
     BINDINGS: ClassVar[Keys] = [
         key("t", "tokens", "Where this conversation's tokens went", footer="Tokens"),
-        key(
-            "x", "tools", "Tools: their calls, errors and costs, and every finding", footer="Tools"
-        ),
+        key("x", "tools", "Each tool's calls, errors and cost, and all findings", footer="Tools"),
         key("r", "limits", "Why calls were refused: the rate-limit report", footer="Limits"),
-        key("d", "diff", "Mark this conversation, then compare it with another"),
         key("s", "save", "Save this conversation as a tape, with its test", footer="Save"),
         key("c", "conversations", "To the conversation list", footer="List"),
+        key("d", "diff", "Mark this conversation, then compare it with another", footer="Diff"),
         key("J", "next_conversation", "Next conversation, from any pane"),
         key("K", "previous_conversation", "Previous conversation, from any pane"),
         key("escape", "outward", "To the pane before"),
@@ -52,6 +52,8 @@ class MainScreen(PaneScreen[None]):
         self._library, self._loading = library, loading
         self._requested: Entry | None = None
         self._trip_to_reveal: str | None = None
+        self._is_starting = True
+        self._first_paint = ExitStack()  # held back, so that empty panes do not flash by
         self._marked: Opened | None = None
         self._reading, self._finding = Job(self), Job(self)
         self._saving = Saving(self, actions)
@@ -61,6 +63,8 @@ class MainScreen(PaneScreen[None]):
         yield Container(self.sequence, self.detail, id="lower")
 
     def on_mount(self) -> None:
+        self._first_paint.enter_context(self.app.batch_update())
+        self.set_timer(_LONGEST_BLANK_S, self._first_paint.close)
         self.follower = Follower(self, self._library, self._listed, self._unreadable)
         self._loading.start(self.follower.list_again)
 
@@ -88,10 +92,22 @@ class MainScreen(PaneScreen[None]):
         if entry is None:
             self._reading.cancel()
             self.sequence.open(None)
+        elif self._is_starting:
+            self._reading.start(partial(self._library.read, entry, checked=False), self._open_first)
         elif before is None or entry.summary != before.summary:
             self._reading.start(partial(self._library.read, entry), self._open)
         elif not self._reading.busy:
             self._reveal()
+
+    def _open_first(self, opened: Opened) -> None:
+        self._is_starting = False
+        self._open(opened)
+        self._first_paint.close()
+        self.call_after_refresh(self._read_again)
+
+    def _read_again(self) -> None:
+        self._requested = None
+        self._read_selected()
 
     def _open(self, opened: Opened) -> None:
         is_another = (

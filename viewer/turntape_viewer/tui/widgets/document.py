@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import Self
 
 from rich.cells import get_character_cell_size
 from rich.console import Console, RenderableType
@@ -17,6 +18,7 @@ type Piece = tuple[str, Style | str]
 
 JSON = "json"  # a piece's style, to have its keys picked out
 
+_STRETCH = 100_000  # characters: more than a screen, and quick to wrap
 _JSON_KEY = re.compile(r'^ *"(?:[^"\\]|\\.)*"(?=: )')
 _HANGING = re.compile(r" *(?:\S.*?  +)?")  # the indent, and any label before a gap
 
@@ -28,6 +30,8 @@ def rendered(renderable: RenderableType, width: int = 10_000) -> Iterator[Piece]
 
 
 class Document:
+    """It starts with only its beginning wrapped. `wrap_more` goes on from there."""
+
     def __init__(self, pieces: Iterable[Piece] = (), width: int = 80) -> None:
         texts, self._styles = [], []
         for text, style in pieces:
@@ -36,8 +40,19 @@ class Document:
         self.text = "".join(texts).rstrip("\n")
         self._piece_starts = array("q", accumulate(map(len, texts), initial=0))
         self._rows = array("q")  # for each row: its start, its end and its hanging indent
-        for row in _wrap(self.text, max(width, 8)):
+        self._unwrapped = _wrap(self.text, max(width, 8))
+        self.is_whole = False
+        self.wrap_more()
+
+    def wrap_more(self, beyond: int = 0) -> Self:
+        """Another stretch of the text, which reaches past the offset `beyond` at least."""
+        goal = max(self._rows[-2] if self._rows else 0, beyond) + _STRETCH
+        for row in self._unwrapped:
             self._rows.extend(row)
+            if row[0] > goal:
+                return self
+        self.is_whole = True
+        return self
 
     def __len__(self) -> int:
         return len(self._rows) // 3

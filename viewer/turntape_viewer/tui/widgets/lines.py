@@ -5,6 +5,7 @@ from typing import ClassVar
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.geometry import Region
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -21,6 +22,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         key("home,g", "top", "To the top"),
         key("end,G", "bottom", "To the bottom"),
     ]
+    _plain = Style()
 
     @property
     def text_width(self) -> int:
@@ -33,7 +35,12 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def move(self, lines: int) -> None:
         self.scroll_to(y=self.scroll_offset.y + lines, animate=False)
 
-    def strip(self, text: Text, style: Style, margin: Segment | None = None) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._plain = self.rich_style  # Worked out from every ancestor, so not once for each line.
+        return super().render_lines(crop)
+
+    def strip(self, text: Text, style: Style | None = None, margin: Segment | None = None) -> Strip:
+        style = style or self._plain
         segments = [margin or Segment(" "), *text.render(self.app.console)]
         styled = Segment.apply_style(segments, style)
         return Strip(styled).adjust_cell_length(self.size.width, style)

@@ -62,28 +62,37 @@ class Pager(Lines):
         if self.size.width:
             page = self._page
             width = self._wrapped_at = self.text_width
-            self._writing.start(lambda: Document(page(width), width), self._written)
+            place = 0 if self._from_the_top else self._offset_at(self.scroll_offset)
+            self._writing.start(
+                lambda: Document(page(width), width).wrap_more(place), partial(self._written, place)
+            )
 
-    def _written(self, document: Document) -> None:
-        top = 0 if self._from_the_top else document.row_at(self._offset_at(self.scroll_offset))
+    def _written(self, place: int, document: Document) -> None:
         self.document, self._match = document, None
-        self.virtual_size = Size(0, len(document))
-        self.scroll_to(y=top, animate=False, force=True)
+        self._grown(document)
+        self.scroll_to(y=document.row_at(place), animate=False, force=True)
         self.refresh()
         if self._from_the_top:
             self._seek(0)
         self._from_the_top = False
 
+    def _grown(self, document: Document) -> None:
+        """A long text is wrapped a stretch at a time, so that another can take its turn at once."""
+        self.virtual_size = Size(0, len(document))
+        self._reveal_match()
+        if not document.is_whole:
+            self._writing.start(document.wrap_more, self._grown)
+
     def render_line(self, y: int) -> Strip:
         row = self.scroll_offset.y + y
         if row >= len(self.document):
-            return self.strip(Text(), self.rich_style)
+            return self.strip(Text())
         line = self.document.draw(row)
         if self.sought:
             self._mark_matches(line, row)
         if self.text_selection and (span := self.text_selection.get_span(row)):
             line.stylize("reverse", max(span[0] - 1, 0), span[1] - 1 if span[1] >= 0 else None)
-        return self.strip(line, self.rich_style).apply_offsets(0, row)
+        return self.strip(line).apply_offsets(0, row)
 
     def _mark_matches(self, line: Text, row: int) -> None:
         start, end, indent = self.document.span(row)
@@ -134,11 +143,14 @@ class Pager(Lines):
     def _found(self, found: tuple[int | None, str]) -> None:
         self._match, self.find_note = found
         self.retitle()
+        self._reveal_match()
+        self.refresh()
+
+    def _reveal_match(self) -> None:
         if self._match is not None:
             row = self.document.row_at(self._match)
             if not 0 <= row - self.scroll_offset.y < self.size.height:
                 self.scroll_to(y=row - self.size.height // 2, animate=False, force=True)
-        self.refresh()
 
 
 def _find(text: str, sought: str, offset: int, backwards: bool) -> tuple[int | None, str]:

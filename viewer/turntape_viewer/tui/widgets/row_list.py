@@ -105,18 +105,18 @@ class RowList[Row](Lines):
         index = self.scroll_offset.y + y - self.HEADINGS
         if not self.rows:
             note = Document([(self._when_empty, "italic")], self.text_width)
-            return self.strip(note.draw(y) if y < len(note) else Text(), self.rich_style)
+            return self.strip(note.draw(y) if y < len(note) else Text())
         if y < self.HEADINGS:
-            return self.strip(self.draw_heading(y, self.text_width), self.rich_style)
+            return self.strip(self.draw_heading(y, self.text_width))
         if index >= len(self.rows):
-            return self.strip(Text(), self.rich_style)
+            return self.strip(Text())
         if (text := self._drawn.get((index, self.text_width))) is None:
             text = self._drawn[index, self.text_width] = Text().append(
                 self.draw(self.rows[index], self.text_width)
             )
         if index == self.cursor:
             return self.strip(text, self.get_component_rich_style("row-list--cursor"), _CURSOR_MARK)
-        return self.strip(text, self.rich_style)
+        return self.strip(text)
 
     def action_choose(self) -> None:
         if self.rows:
