@@ -97,7 +97,8 @@ def test_an_ambiguous_time_is_refused(filled, since):
     [["show"], ["limits"], *(["export", "--format", name, "-o", "out"] for name in EXPORTS)],
     ids=" ".join,
 )
-def test_a_value_nested_just_under_the_limit_gives_no_traceback(tmp_path, command):
+def test_a_value_nested_just_under_the_limit_gives_no_traceback(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
     deep = b"[" * 900 + b"]" * 900
     capture = logged("d", [user("Go deep")], assistant(call("c", query="DEEP")))
     with Store.open(tmp_path / "store", create=True) as store:

@@ -93,7 +93,8 @@ def test_a_server_that_cannot_be_verified_is_left_to_the_client(tmp_path):
         with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
             httpx.post(model.url + PATH, json=chat())
         assert model.received == []
-        assert httpx.post(model.url + PATH, json=chat(), verify=trusting_only_the_server())
+        trusting = httpx.post(model.url + PATH, json=chat(), verify=trusting_only_the_server())
+        assert trusting.status_code == 200
 
     assert "--upstream-ca FILE" in proxy.told("cannot be verified")
     assert (len(model.received), proxy.trips()) == (1, [])
