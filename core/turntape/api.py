@@ -14,6 +14,7 @@ from turntape.errors import Problem, TurntapeError
 from turntape.exports.formats import data_frame
 from turntape.exports.selection import Selection
 from turntape.exports.tables import ROUND_TRIPS, TOOL_CALLS
+from turntape.home import default_store
 from turntape.model import Conversation
 from turntape.store import Store
 
@@ -76,7 +77,7 @@ def load(
             except TurntapeError as error:
                 raise TurntapeError("\n".join(map(str, [*problems[:1], error]))) from None
         else:
-            path = Path(store or os.environ.get("TURNTAPE_STORE") or ".turntape").expanduser()
+            path = Path(store).expanduser() if store else default_store()
             opened = held.enter_context(Store.open(path))
         recording = Recording(Selection(opened), tuple(problems))
         weakref.finalize(recording, held.pop_all().close)

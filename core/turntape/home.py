@@ -1,9 +1,13 @@
-"""Where turntape keeps what belongs to the user and not to one project."""
+"""Where turntape keeps a project's store, and what belongs to the user."""
 
 import os
 from pathlib import Path
 
 import click
+
+
+def default_store() -> Path:
+    return Path(os.environ.get("TURNTAPE_STORE") or ".turntape").expanduser()
 
 
 def home() -> Path:

@@ -11,6 +11,7 @@ import msgspec
 
 from turntape.cli.moments import Moment
 from turntape.filters import Filters
+from turntape.home import default_store
 
 if TYPE_CHECKING:
     from turntape.store import Store
@@ -23,8 +24,9 @@ store_option = click.option(
     "--store",
     "store_path",
     type=click.Path(path_type=Path),
-    default=".turntape",
+    default=default_store,
     envvar="TURNTAPE_STORE",
+    callback=lambda _, __, path: path.expanduser(),  # A shell leaves the ~ in --store=~/logs.
     help="The store to use, instead of .turntape/ here. Also TURNTAPE_STORE.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")

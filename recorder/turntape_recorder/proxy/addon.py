@@ -4,7 +4,6 @@ from turntape_recorder.proxy.addon import addons
 """
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
 from turntape.errors import TurntapeError
+from turntape.home import default_store
 from turntape.redaction import Redactor
 from turntape_recorder.proxy.handoff import Handoff
 from turntape_recorder.proxy.notices import once_each
@@ -30,8 +30,7 @@ class Turntape:
         self._handoff: Handoff | None = None
 
     def load(self, loader: Loader) -> None:
-        store = os.environ.get("TURNTAPE_STORE") or ".turntape"
-        loader.add_option("turntape_store", str, store, "The store to record into.")
+        loader.add_option("turntape_store", str, str(default_store()), "The store to record into.")
         loader.add_option("turntape_tool_host", Sequence[str], [], "Record this host as a tool.")
         loader.add_option("turntape_tag", Sequence[str], [], "Label each call KEY=VALUE.")
         loader.add_option("turntape_redact", bool, False, "Mask e-mail addresses and keys.")

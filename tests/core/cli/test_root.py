@@ -127,3 +127,11 @@ def test_list_points_to_show_where_only_tools_were_recorded(tmp_path):
 
     assert "`turntape show`" in turntape("list").stderr
     assert "book" in turntape("show").stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--store=~/store"]])
+def test_a_tilde_in_the_stores_path_is_the_home_folder(filled, tmp_path, monkeypatch, options):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TURNTAPE_STORE", "elsewhere" if options else "~/store")
+
+    assert len(turntape_json("list", *options)) == 2

@@ -6,6 +6,7 @@ import turntape
 from turntape.cli.reading import Reading
 from turntape.cli.terminal import has_terminal
 from turntape.filters import NO_FILTERS
+from turntape.home import default_store
 
 _LOGS = ("contacts.jsonl", "conference.har", "databases.har")
 _CONTACTS_QUOTA = {"rpm": "3", "tpm": "12000"}
@@ -26,7 +27,7 @@ def command(context: click.Context) -> None:
     if has_terminal():
         from turntape.cli.viewing import view
 
-        reading = Reading(sources=logs, filters=NO_FILTERS, store_path=Path(".turntape"))
+        reading = Reading(sources=logs, filters=NO_FILTERS, store_path=default_store())
         tools = sample_folder() / "databases.tools.json"
         view(reading, "sample logs", tools, **_CONTACTS_QUOTA)
     else:

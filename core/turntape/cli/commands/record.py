@@ -12,6 +12,7 @@ from turntape.cli.output import warn
 from turntape.cli.reading import store_option
 from turntape.cli.redacting import redact_options
 from turntape.display import plural
+from turntape.home import default_store
 
 if TYPE_CHECKING:
     from turntape_recorder.proxy.session import Session
@@ -103,6 +104,5 @@ def _outcome(session: "Session", store_path: Path) -> str:
     fault = f" {plural(unstored, 'call')} did not reach the store: see above." if unstored else ""
     if not (tally.round_trips or tally.tool_exchanges):
         return f"Nothing was recorded.{fault or f' {session.why_empty}'}"
-    is_default = store_path == Path(os.environ.get("TURNTAPE_STORE") or ".turntape")
-    store = "" if is_default else f" --store {shlex.quote(str(store_path))}"
+    store = "" if store_path == default_store() else f" --store {shlex.quote(str(store_path))}"
     return f"Recorded {tally}.{fault} To view: turntape view{store}"
