@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-_AGO = re.compile(r"(\d{1,5})\s*([smhdw])[a-z]*(?:\s+ago)?", re.IGNORECASE)
+# Months and milliseconds start as minutes do.
+_AGO = re.compile(r"(\d{1,5})\s*(?!mo|ms|mth|mil)([smhdw])[a-z]*(?:\s+ago)?", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -20,7 +21,7 @@ class Moment(click.ParamType[datetime]):
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> datetime:
         text = str(value).strip()
-        if (ago := _AGO.fullmatch(text)) and "mo" not in text.lower():
+        if ago := _AGO.fullmatch(text):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2].lower()]: int(ago[1])})
         iso = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
         try:

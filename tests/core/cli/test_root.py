@@ -84,7 +84,7 @@ def test_a_span_counts_back_from_now():
     assert round((datetime.now(UTC) - moment) / timedelta(hours=1)) == 2
 
 
-@pytest.mark.parametrize("since", ["01/02/2026", "3 months"])
+@pytest.mark.parametrize("since", ["01/02/2026", "3 months", "3mths", "500ms"])
 def test_an_ambiguous_time_is_refused(filled, since):
     result = turntape("trips", "--since", since)
 
