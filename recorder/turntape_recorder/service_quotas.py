@@ -1,5 +1,6 @@
 """Bedrock's limits, from AWS Service Quotas, which names each model in prose."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -62,6 +63,7 @@ class ServiceQuotas:
             connect_timeout=_TIMEOUT_S, read_timeout=_TIMEOUT_S, retries={"mode": "standard"}
         )
         try:
+            region = region or os.environ.get("AWS_REGION")  # which boto3 does not read
             session = boto3.Session(profile_name=self._profile, region_name=region)
             client = session.client("service-quotas", config=config)
             return [

@@ -73,3 +73,14 @@ def test_a_denial_names_the_permission(monkeypatch):
 
         with pytest.raises(TurntapeError, match="servicequotas:ListServiceQuotas"):
             ServiceQuotas(None, pytest.fail).limits(scope("amazon.nova-pro-v1:0"))
+
+
+def test_traffic_that_names_no_region_is_taken_for_the_users(server, monkeypatch):
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+
+    ServiceQuotas(None, pytest.fail).limits(
+        Scope(provider="bedrock", model="anthropic.claude-3-5-sonnet")
+    )
+
+    assert "/eu-west-3/" in server.received[0].headers["authorization"]
