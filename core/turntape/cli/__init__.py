@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from turntape.cli import commands
-from turntape.cli.output import COULD_NOT, warn
+from turntape.cli.output import COULD_NOT, INTERRUPTED, warn
 from turntape.errors import NO_ROOM, TurntapeError
 
 
@@ -36,7 +36,7 @@ class _Root(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
         except KeyboardInterrupt:
-            ctx.exit(130)
+            ctx.exit(INTERRUPTED)
         except TurntapeError as error:
             warn(str(error))
         except RecursionError:  # JSON can be read at a depth where nothing else can follow it.

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from turntape.store import Store
     from turntape_recorder.importer import Counts, Load
 
-_MOST_NAMED = 50
+MOST_NAMED = 50
 _QUIET_S = 0.5
 _BAR_CELLS = 20
 
 
 def read_sources(reading: "Reading", store: "Store") -> None:
     """Fill `store` with everything in the sources, for the command to filter."""
-    check_strict(reading, run_import(reading, store))
+    check_strict(reading, run_import(reading, store).problems)
 
 
 def run_import(
@@ -40,7 +40,7 @@ def run_import(
     from turntape_recorder.importer import import_sources
     from turntape_recorder.importer.workers import load_on_all_cores
 
-    status = _Status(None if follow else _MOST_NAMED)
+    status = _Status(None if follow else MOST_NAMED)
     try:
         return import_sources(
             reading.sources,
@@ -64,9 +64,9 @@ def run_import(
         status.close()
 
 
-def check_strict(reading: "Reading", counts: "Counts") -> None:
-    if reading.strict and counts.problems:
-        raise TurntapeError(f"{plural(counts.problems, 'problem')}, and --strict allows none.")
+def check_strict(reading: "Reading", problems: int) -> None:
+    if reading.strict and problems:
+        raise TurntapeError(f"{plural(problems, 'problem')}, and --strict allows none.")
 
 
 class _Status:

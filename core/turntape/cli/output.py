@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 FOUND_DIFFERENCE = 1
 COULD_NOT = 2
+INTERRUPTED = 130
 
 _PIPE_WIDTH = 120
 
@@ -38,3 +39,8 @@ def console(*, stderr: bool = False) -> "Console":
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else shutil.get_terminal_size((_PIPE_WIDTH, 24)).columns
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def has_terminal() -> bool:
+    """Whether the viewer can run. It draws on stderr, and whoever redirects stdout wants text."""
+    return sys.stdout.isatty() and sys.stderr.isatty()

@@ -14,7 +14,14 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from turntape import tokens
 from turntape.atomic import replacing
-from turntape.cli.output import COULD_NOT, FOUND_DIFFERENCE, console, print_json_lines, warn
+from turntape.cli.output import (
+    COULD_NOT,
+    FOUND_DIFFERENCE,
+    INTERRUPTED,
+    console,
+    print_json_lines,
+    warn,
+)
 from turntape.cli.reading import Reading
 from turntape.display import plural
 from turntape.errors import TurntapeError
@@ -28,8 +35,6 @@ from turntape_replay.rerun.results import Subject, TapeResult
 from turntape_replay.rerun.runner import Runner
 from turntape_replay.rerun.subjects import choose
 from turntape_replay.rerun.tape_files import TAPE_NAME, tapes_at
-
-_INTERRUPTED = 130
 
 
 class Showing(msgspec.Struct, frozen=True):
@@ -117,7 +122,7 @@ def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
     position = {subject.name: at for at, subject in enumerate(subjects)}
     results.sort(key=lambda result: position[result.subject.name])
     status = _conclude(results, folder, showing)
-    return _INTERRUPTED if interrupted else status
+    return INTERRUPTED if interrupted else status
 
 
 def _conclude(results: Sequence[TapeResult], folder: RunFolder, showing: Showing) -> int:
@@ -153,7 +158,9 @@ def _print_results(results: Sequence[TapeResult]) -> None:
 def _accept(result: TapeResult, folder: RunFolder) -> bool:
     name, kinds = result.subject.name, {each.kind for each in result.differences}
     if result.errors or kinds & {"loop", "missing_stub"}:
-        advice = " Loosen the call or add a stub, and accept again." * ("missing_stub" in kinds)
+        advice = (
+            " Loosen the call or add a stub, and accept again." if "missing_stub" in kinds else ""
+        )
         warn(f"{name} was left as it is, since the model did not get to its answer.{advice}")
         return False
     warn(f"{name} now holds the new run. The old tape is {os.path.relpath(folder.accept(result))}")

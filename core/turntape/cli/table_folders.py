@@ -49,5 +49,5 @@ def _on_cluster(reading: Reading, folder: "TableFolder", address: str) -> Counte
         if not client.nthreads():
             warn(f"The scheduler has no worker yet. Waiting for one: dask worker {address}")
         job = Job(client)
-        check_strict(reading, run_import(reading, nothing_read_yet, load=job.parse))
+        check_strict(reading, run_import(reading, nothing_read_yet, load=job.parse).problems)
         return job.write(folder)

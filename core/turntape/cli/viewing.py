@@ -9,18 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from turntape import config
-from turntape.cli.importing import progress_line
+from turntape.cli.importing import MOST_NAMED, check_strict, progress_line
 from turntape.cli.output import warn
 from turntape.cli.reading import Reading
-from turntape.display import plural
 from turntape.errors import Report, TurntapeError
 from turntape.model import Conversation
 from turntape.store import Store
 from turntape_viewer.tui.actions import Actions, Progress
 from turntape_viewer.tui.app import Settings, Viewer
 from turntape_viewer.tui.library import Library
-
-_MOST_NAMED = 50
 
 
 def view(
@@ -35,12 +32,11 @@ def view(
     if viewer.crash:
         raise viewer.crash
     problems = viewer.loading.problems
-    for problem in problems[:_MOST_NAMED]:
+    for problem in problems[:MOST_NAMED]:
         warn(str(problem))
     if viewer.loading.failure:
         raise TurntapeError(viewer.loading.failure)
-    if problems and reading.strict:
-        raise TurntapeError(f"{plural(len(problems), 'problem')}, and --strict allows none.")
+    check_strict(reading, len(problems))
     sys.exit(viewer.return_code)
 
 
@@ -57,9 +53,9 @@ def viewer_of(
         path = reading.store_path
         if reading.sources:
             path = stack.enter_context(Store.temporary()).path
-        name = (name or " ".join(reading.sources) or str(path)) + ", filtered" * bool(
-            reading.filters
-        )
+        name = name or " ".join(reading.sources) or str(path)
+        if reading.filters:
+            name += ", filtered"
         actions = Actions(
             load=partial(_load, reading, path) if reading.sources else None,
             save_tape=_save_tape,

@@ -1,5 +1,3 @@
-"""`turntape check`: faults in tool definitions and tool calls."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

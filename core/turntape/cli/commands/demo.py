@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 import turntape
+from turntape.cli.output import has_terminal
 from turntape.cli.reading import Reading
-from turntape.cli.terminal import has_terminal
 from turntape.filters import NO_FILTERS
 from turntape.home import default_store
 

@@ -1,5 +1,3 @@
-"""`turntape diff`."""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""turntape import"""
-
 from typing import TYPE_CHECKING
 
 import click
@@ -40,7 +38,7 @@ def command(reading: Reading, follow: bool, again: bool, as_json: bool) -> None:
         print_json_lines([{name: n for name, n in row.items() if not name.startswith("bytes")}])
     else:
         click.echo(visible(_summary(counts, str(reading.store_path))))
-    check_strict(reading, counts)
+    check_strict(reading, counts.problems)
 
 
 def _summary(counts: "Counts", store_name: str) -> str:

@@ -1,5 +1,3 @@
-"""`turntape limits`: why calls were refused, and what would fit."""
-
 from typing import Any
 
 import click

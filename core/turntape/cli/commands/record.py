@@ -1,5 +1,3 @@
-"""`turntape record`"""
-
 import os
 import shlex
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""`turntape replay`"""
-
 import shlex
 import threading
 from datetime import UTC, datetime

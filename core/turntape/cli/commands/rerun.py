@@ -1,5 +1,3 @@
-"""`turntape rerun`."""
-
 from pathlib import Path
 from typing import Any
 

@@ -2,8 +2,8 @@ import gc
 
 import click
 
+from turntape.cli.output import has_terminal
 from turntape.cli.reading import Reading, reading_options
-from turntape.cli.terminal import has_terminal
 from turntape.errors import TurntapeError
 
 
