@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from turntape.analysis import limits
 from turntape.analysis.limits.report import LimitsReport, Scope
 from turntape.analysis.limits.rules import LARGEST_LIMIT, Ceilings, LimitsConfig
 from turntape.config import section
@@ -27,9 +26,11 @@ def diagnose_store(
     published: Callable[[Scope], Ceilings] | None = None,
 ) -> LimitsReport:
     """Only time and model narrow the load: other callers use up the same quota."""
+    from turntape.analysis.limits.diagnosis import diagnose
+
     load = Filters(since=filters.since, until=filters.until, model=filters.model)
     wanted = None if filters == load else {trip.id for trip in store.summaries(filters)}
-    return limits.diagnose(
+    return diagnose(
         store.summaries(load),
         store.round_trip,
         store.captures,

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from turntape.analysis.limits import diagnose
+from turntape.analysis.limits.diagnosis import diagnose
 from turntape.model import Capture, Failure, Origin, RoundTrip, Usage
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)

@@ -60,7 +60,10 @@ def refusals(
             helps, evidence = helps is not False, f"{evidence}; {reason}"
         elif cause == "unknown":
             helps = True if helps is None and recovered else helps
-            evidence += "; the log gives no reason" * guessed + "; a later try passed" * recovered
+            if guessed:
+                evidence += "; the log gives no reason"
+            if recovered:
+                evidence += "; a later try passed"
         if helps and index in stalled and cause in PER_MINUTE:
             helps = None
         yield Refusal(

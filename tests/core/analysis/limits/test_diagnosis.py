@@ -12,7 +12,7 @@ from tests.support.composed_load import (
     report_on,
     throttled,
 )
-from turntape.analysis.limits import diagnose
+from turntape.analysis.limits.diagnosis import diagnose
 from turntape.analysis.limits.rows import report_rows
 from turntape.model import (
     Failure,

@@ -84,7 +84,8 @@ def retries(quota: QuotaReport) -> Iterator[Line]:
 def capacity(quota: QuotaReport) -> Iterator[Line]:
     if not (turn := quota.turn):
         return
-    trips = f"{round(turn.round_trips, 1):g} round trip{'s' * (round(turn.round_trips, 1) != 1)}"
+    count = round(turn.round_trips, 1)
+    trips = "1 round trip" if count == 1 else f"{count:g} round trips"
     cost = f"One turn takes {trips}" + (f" and {turn.tokens:,} tokens" if turn.tokens else "")
     if not (fits := quota.capacity):
         yield line(f"{cost}.")
@@ -104,14 +105,13 @@ def what_ifs(quota: QuotaReport, *, full: bool) -> Iterator[Line]:
         f"Retries are not new demand. Without them the simulator refuses {run.calls_refused:,} "
         f"of {plural(run.calls, 'call')}{part}. Refusals avoided:"
     )
-    digits = len(f"{run.calls_refused:,}")
     for each in quota.what_ifs:
         if each.avoided > 0 or full:
-            yield line(f"  {each.avoided:>{digits},}  {each.description}")
+            yield line(f"  {_aligned(each.avoided, run.calls_refused)}  {each.description}")
     if not full and (
         idle := [words.CHANGES[each.change] for each in quota.what_ifs if each.avoided <= 0]
     ):
-        yield line(f"  {0:>{digits}}  {', '.join(idle)}", "dim")
+        yield line(f"  {_aligned(0, run.calls_refused)}  {', '.join(idle)}", "dim")
     if full:
         yield line(
             f"As a check: of all {run.attempts:,} attempts the simulator refuses "
@@ -135,16 +135,20 @@ def demand(quota: QuotaReport) -> Iterator[Line]:
     would_help = quota.what_ifs or (met_a_limit and not quota.limits)
     if would_help and (smallest := quota.smallest_quota):
         tokens = f" and ~{rounded_up(smallest.tpm):,} tokens" if smallest.tpm else ""
-        reserved = ", with reservations" * ((smallest.tpm or 0) > 1.1 * (load.peak_tpm or 0))
+        is_above_peak = (smallest.tpm or 0) > 1.1 * (load.peak_tpm or 0)
+        reserved = ", with reservations" if is_above_peak else ""
+        advice = " Ask for more: refusals hold back other work." if quota.refusals else ""
         yield line(
             f"Smallest quota with no refusals: {plural(smallest.rpm, 'request')}{tokens} a minute"
-            f"{reserved}." + " Ask for more: refusals hold back other work." * bool(quota.refusals)
+            f"{reserved}.{advice}"
         )
 
 
 def _share(share: Share, run: Incident) -> str:
-    requests = (
-        f"{share.requests:>{len(f'{run.requests:,}')},} request{'s' if share.requests > 1 else ' '}"
-    )
-    tokens = f"{share.tokens:>{len(f'{run.tokens:,}')},} tokens  " if run.tokens else ""
-    return f"{requests}  {tokens}"[:-1]
+    noun = "requests" if share.requests > 1 else "request "
+    tokens = f" {_aligned(share.tokens, run.tokens)} tokens " if run.tokens else ""
+    return f"{_aligned(share.requests, run.requests)} {noun} {tokens}"
+
+
+def _aligned(count: int, largest: int) -> str:
+    return f"{count:,}".rjust(len(f"{largest:,}"))

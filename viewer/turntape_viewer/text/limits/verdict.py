@@ -49,8 +49,10 @@ def causes(refusals: Sequence[Refusal]) -> str:
     inferred = {refusal.cause for refusal in refusals if refusal.inferred}
     named = []
     for cause, count in counts[:2]:
-        marks = ", ".join([f"{count:,}"] * (len(counts) > 1) + ["inferred"] * (cause in inferred))
-        named.append(f"{words.CAUSES[cause]} ({marks})" if marks else words.CAUSES[cause])
+        marks = [f"{count:,}"] if len(counts) > 1 else []
+        if cause in inferred:
+            marks.append("inferred")
+        named.append(words.CAUSES[cause] + (f" ({', '.join(marks)})" if marks else ""))
     more = [plural(len(counts) - 2, "other cause")] if len(counts) > 2 else []
     return "; ".join(named + more)
 
