@@ -117,8 +117,7 @@ def _take(fields: JsonObject, name: str) -> str | None:
 
 
 def _take_count(fields: JsonObject, name: str) -> int | None:
-    value = fields.pop(name, None)
-    return as_count(parse(value) if isinstance(value, str) else value)
+    return as_count(fields.pop(name, None))
 
 
 def _operation(logged: str | None, reply: bytes | None) -> str | None:

@@ -11,8 +11,8 @@ from turntape import bounds
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json
 from turntape.model import Capture
+from turntape_recorder.content_encoding import decompressed
 from turntape_recorder.formats.compression import codec_name
-from turntape_recorder.proxy import encodings
 
 _REDACTED = "**REDACTED**"
 _ENCODING = "content-encoding"
@@ -46,12 +46,11 @@ def with_plain_bodies(capture: Capture) -> Capture:
     stored = len(capture.request_body or b"") + len(capture.response_body or b"")
     limit = max(bounds.FREE_BODY_EXPANSION_BYTES, bounds.MAX_EXPANSION * stored)
     try:
-        plain = encodings.decompressed(labelled, min(limit, bounds.MAX_RECORD_BYTES))
+        plain = decompressed(labelled, min(limit, bounds.MAX_RECORD_BYTES))
     except TurntapeError as error:
         raise ValueError(f"of its bodies, {error} once decompressed") from None
-    if any(
-        map(bounds.has_too_many_values, filter(None, (plain.request_body, plain.response_body)))
-    ):
+    bodies = plain.request_body, plain.response_body
+    if any(bounds.has_too_many_values(body) for body in bodies if body):
         raise ValueError(f"a body {bounds.TOO_MANY_VALUES}")
     return replace(capture, request_body=plain.request_body, response_body=plain.response_body)
 

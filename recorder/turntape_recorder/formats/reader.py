@@ -10,7 +10,7 @@ from turntape import bounds
 from turntape.display import one_line
 from turntape.errors import TurntapeError
 from turntape.model import Capture
-from turntape_recorder.formats import cassette, exports, flows
+from turntape_recorder.formats import cassette, envelopes, flows
 from turntape_recorder.formats.bedrock_log import Record
 from turntape_recorder.formats.compression import decompressed
 from turntape_recorder.formats.json_scan import Broken, scan
@@ -90,7 +90,7 @@ class BlobReader:
             return self._yaml(content, is_tape=True)
         if _CASSETTE.search(b"\n" + head):
             return self._yaml(content, is_tape=False)
-        if delimiter := exports.csv_delimiter(head):
+        if delimiter := envelopes.csv_delimiter(head):
             return self._csv(content, delimiter)
         is_binary = b"\0" in head[:512] and not self.looks_like_traffic
         return iter(()) if is_binary else self._json(content)
@@ -105,7 +105,7 @@ class BlobReader:
 
     def _csv(self, content: Chunks, delimiter: str) -> Items:
         reader = TextReader(self.ledger)
-        for line, message in exports.csv_messages(content, delimiter):
+        for line, message in envelopes.csv_messages(content, delimiter):
             yield from reader.read_message(line, message)
         yield from reader.finish()
 

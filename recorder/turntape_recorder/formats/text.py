@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from turntape.model import Capture
-from turntape_recorder.formats import bedrock_log, cassette, exports, har
+from turntape_recorder.formats import bedrock_log, cassette, envelopes, har
 from turntape_recorder.formats.bare import BarePairs
 from turntape_recorder.formats.bedrock_log import Record
 from turntape_recorder.formats.json_objects import fields_of
@@ -63,11 +63,11 @@ class TextReader:
             yield cassette.read_interaction(msgspec.json.decode(found.raw), ledger.next_origin())
         elif har.is_entry(fields):
             yield har.read_entry(found.raw, ledger.next_origin())
-        elif (message := exports.message_of(fields)) is not None:
+        elif (message := envelopes.message_of(fields)) is not None:
             yield from self.read_message(found.line, message)
-        elif (entries := exports.listed_entries(fields)) is not None:
+        elif (entries := envelopes.listed_entries(fields)) is not None:
             ledger.miss()
-            if exports.is_partial_query(fields):
+            if envelopes.is_partial_query(fields):
                 ledger.report(None, "the query had not finished. Get its results again.")
             for entry in entries:
                 yield from self._entry(found.line, entry)
@@ -104,7 +104,7 @@ class TextReader:
     def _prose(self, prose: Prose) -> None:
         """Prose may stand around records. Right under a line of JSON Lines, it was a record."""
         self._is_markdown |= prose.text.startswith(_FENCE)
-        is_harmless = _DECORATION.match(prose.text) or exports.SET_UP_MESSAGE in prose.text
+        is_harmless = _DECORATION.match(prose.text) or envelopes.SET_UP_MESSAGE in prose.text
         if self._record_line == prose.line - 1 and not (self._is_markdown or is_harmless):
             self._record_line = prose.line
             self._ledger.pass_over()

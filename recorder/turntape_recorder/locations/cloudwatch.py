@@ -32,7 +32,7 @@ class LogEvents(Blob, frozen=True, kw_only=True):
             if moment:
                 query[name] = max(0, int(moment.timestamp() * 1000))
         with aws.required(self.name):
-            region = "".join(self.group.split(":")[3:4]) or None
+            region = _region_in(self.group)
             pages = aws.client("logs", self.profile, region).get_paginator("filter_log_events")
             for page in pages.paginate(**query):  # It goes on past empty pages.
                 lines = (event["message"].rstrip() + "\n" for event in page["events"])
@@ -47,7 +47,7 @@ class LogGroup:
         self._name = f"cloudwatch://{group}"
         self._group = group.removesuffix(":*")
         self._profile = profile
-        self._looks = itertools.count(1)
+        self._looks = itertools.count(-1)  # The first reads all, and the second is a long one.
         self._last_look: datetime | None = None
 
     def blobs(self, window: Window) -> Iterator[Blob]:
@@ -66,5 +66,12 @@ class LogGroup:
 
     def _resume(self) -> datetime | None:
         last, self._last_look = self._last_look, datetime.now(UTC)
-        is_long = next(self._looks) % _LOOKS_PER_LONG_ONE == 2
+        is_long = next(self._looks) % _LOOKS_PER_LONG_ONE == 0
         return last and last - (_LONG_LOOK_BACK if is_long else _LOOK_BACK)
+
+
+def _region_in(group: str) -> str | None:
+    match group.split(":"):
+        case [_, _, _, region, *_] if region:  # arn:aws:logs:REGION:...
+            return region
+    return None

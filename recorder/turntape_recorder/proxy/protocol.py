@@ -36,11 +36,16 @@ class Tally(msgspec.Struct, tag=True):
     set_aside: int = 0  # in a HAR file, since the store did not take them
     lost: int = 0
 
+    @property
+    def unstored(self) -> int:
+        return self.set_aside + self.lost
+
     def __str__(self) -> str:
-        parts = [plural(self.round_trips, "round trip")]
-        if self.tool_exchanges:
-            parts = [*parts[: self.round_trips], plural(self.tool_exchanges, "tool exchange")]
-        return " and ".join(parts)
+        trips = plural(self.round_trips, "round trip")
+        if not self.tool_exchanges:
+            return trips
+        tools = plural(self.tool_exchanges, "tool request")
+        return f"{trips} and {tools}" if self.round_trips else tools
 
 
 type Message = Start | Listening | Seen | Notice | Tally

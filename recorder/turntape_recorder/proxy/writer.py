@@ -16,8 +16,8 @@ from turntape.errors import TurntapeError
 from turntape.model import Capture
 from turntape.redaction import Redactor, scrub
 from turntape.store import Store
+from turntape_recorder.content_encoding import decompressed
 from turntape_recorder.proxy import state
-from turntape_recorder.proxy.encodings import decompressed
 from turntape_recorder.proxy.protocol import (
     Listening,
     Message,
@@ -162,9 +162,10 @@ def main() -> None:
 
 def _serve(writer: Writer, inbox: Queue[Message | None]) -> None:
     address = None
-    batch: list[Message | None] = []
-    while None not in batch[-1:]:
+    is_open = True
+    while is_open:
         batch = _next_batch(inbox)
+        is_open = None not in batch
         for message in batch:
             if isinstance(message, Listening):
                 address = message.address
@@ -187,8 +188,7 @@ def _next_batch(inbox: Queue[Message | None]) -> list[Message | None]:
 
 
 def _state(address: str, tally: Tally) -> str:
-    unstored = tally.set_aside + tally.lost
-    fault = f", and {unstored:,} that the store did not take" if unstored else ""
+    fault = f", and {tally.unstored:,} that the store did not take" if tally.unstored else ""
     return f"Recording at {address}: {tally} so far{fault}."
 
 

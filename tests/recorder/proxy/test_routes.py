@@ -56,7 +56,7 @@ def test_upstream_before_a_tool_server_records_those_calls_alone(tmp_path):
     [call] = proxy.tool_exchanges()
     assert (call.name, call.arguments, call.is_error) == ("book_meeting", {"date": "3/2"}, True)
     assert [each.headers.get("x-turntape-password") for each in tool.received] == [None]
-    assert str(proxy.session.tally) == "1 tool exchange"
+    assert str(proxy.session.tally) == "1 tool request"
     assert "book_meeting" in turntape("show", "--store", tmp_path).stdout
 
 

@@ -98,7 +98,7 @@ def _print_variables(session: "Session", password: str | None) -> None:
 
 def _outcome(session: "Session", store_path: Path) -> str:
     tally = session.tally
-    unstored = tally.set_aside + tally.lost
+    unstored = tally.unstored
     fault = f" {plural(unstored, 'call')} did not reach the store: see above." if unstored else ""
     if not (tally.round_trips or tally.tool_exchanges):
         return f"Nothing was recorded.{fault or f' {session.why_empty}'}"
