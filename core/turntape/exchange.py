@@ -14,6 +14,8 @@ from turntape.dialects.base import Dialect, Route
 from turntape.history import RequestReader
 from turntape.model import Capture, Failure, LogFacts, Reply, Request, RoundTrip, Usage
 
+BROKEN_CONNECTION = "ConnectionError"  # the code of a call that got no reply
+
 # A log gives a failed call no HTTP status, but its error code implies one.
 _STATUS_OF_LOGGED_ERROR = {
     "ValidationException": 400,
@@ -165,7 +167,7 @@ def _failure(capture: Capture, log: LogFacts, reply: Reply) -> Failure | None:
     if log.error_code:
         return Failure(code=log.error_code)
     if capture.broken and not (reply.parts or reply.stop_reason):
-        return Failure(code="ConnectionError", message=capture.broken)
+        return Failure(code=BROKEN_CONNECTION, message=capture.broken)
     return None
 
 

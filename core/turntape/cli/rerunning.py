@@ -27,8 +27,8 @@ from turntape.display import plural
 from turntape.errors import TurntapeError
 from turntape.prices import dollars
 from turntape_replay.rerun import report, summary
-from turntape_replay.rerun.exports import junit_xml
 from turntape_replay.rerun.forecast import forecast
+from turntape_replay.rerun.junit import junit_xml
 from turntape_replay.rerun.keeping import RunFolder
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.results import Subject, TapeResult

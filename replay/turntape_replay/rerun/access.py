@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import httpx
 
-from turntape.dialects.base import Dialect
+from turntape.dialects import Dialect, region_of
 from turntape.errors import TurntapeError
 
 
@@ -114,8 +114,6 @@ def _bedrock_access(base_url: str | None, profile: str | None) -> Access:
 
 
 def _region_of_own_endpoint(base_url: str | None) -> str:
-    from turntape.dialects import region_of
-
     names = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
     if url := base_url or next(filter(None, map(os.environ.get, names)), None):
         return region_of(url) or "us-east-1"

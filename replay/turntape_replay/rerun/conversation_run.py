@@ -167,7 +167,7 @@ class ConversationRun:
         """The agent keeps its own history, which is why it is always chained."""
         has_no_sessions = like.api == AGENT_API and not (like.request and like.request.session_id)
         if self._session_id is None and not has_no_sessions:
-            session = self._models.agent_session(AGENT_API, request)
+            session = self._models.agent_session(request)
             self._session_id = self._sessions.enter_context(session)
         request = replace(request, system=(), tools=(), session_id=self._session_id)
         trip = self._models.ask(AGENT_API, request, estimate)

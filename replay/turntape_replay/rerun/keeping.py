@@ -13,8 +13,8 @@ from turntape.jsonvalue import JsonObject, dump
 from turntape.model import Conversation, RoundTrip, ToolExchange
 from turntape.store import Store
 from turntape.tape import Tape, read_tape, tape_of, write_tape
-from turntape_replay.rerun.exports import result_row
 from turntape_replay.rerun.results import Run, TapeResult
+from turntape_replay.rerun.rows import result_row
 
 
 class RunFolder:

@@ -24,6 +24,7 @@ from turntape_replay.rerun.failures import answer_of, explain, failure_of, wait_
 from turntape_replay.rerun.fitting import fitted
 from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.pacing import Pace
+from turntape_replay.rerun.preparing import AGENT_API
 
 _MOST_FAILURES_IN_A_ROW = 10
 
@@ -59,9 +60,9 @@ class LiveModels:
         return trip
 
     @contextmanager
-    def agent_session(self, api: str, request: Request) -> Iterator[str]:
+    def agent_session(self, request: Request) -> Iterator[str]:
         """A new session with the OCI agent that `request` is for, ended afterwards."""
-        endpoint = self._endpoint(api)
+        endpoint = self._endpoint(AGENT_API)
         chat = endpoint.dialect.write_request(request)
         path = chat.path.replace("/actions/chat", "/sessions")
         opening = replace(chat, path=path, body=b'{"displayName":"turntape rerun"}')

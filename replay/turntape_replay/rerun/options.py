@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from turntape import dialects
 from turntape.errors import TurntapeError
-from turntape.jsonvalue import Json
+from turntape.jsonvalue import Json, JsonObject
 from turntape.model import CachePoint, Request, Settings, Text, ToolDefinition
 
 _NEUTRAL_SETTINGS = set(Settings.__struct_fields__) - {"extra"}
@@ -23,7 +23,7 @@ class Overrides(msgspec.Struct, frozen=True, kw_only=True):
     settings: Mapping[str, Json] = {}  # a value of None takes the setting away
 
     def __post_init__(self) -> None:
-        self._settings(Settings())
+        self._settings(Settings())  # So that a bad one is refused before anything is sent.
 
     def apply(self, request: Request) -> Request:
         request = replace(
@@ -46,11 +46,9 @@ class Overrides(msgspec.Struct, frozen=True, kw_only=True):
         extra = dict(neutral.pop("extra") or {})
         for name, value in self.settings.items():
             (neutral if name in _NEUTRAL_SETTINGS else extra)[name] = _neutral(name, value)
-        neutral["extra"] = {
-            name: value for name, value in extra.items() if value is not None
-        } or None
+        neutral["extra"] = _without_none(extra) or None
         try:
-            return msgspec.convert({k: v for k, v in neutral.items() if v is not None}, Settings)
+            return msgspec.convert(_without_none(neutral), Settings)
         except msgspec.ValidationError as error:
             raise TurntapeError(f"A setting has the wrong type. {error}. Correct it.") from None
 
@@ -92,3 +90,7 @@ def _neutral(name: str, value: Json) -> Json:
         case "tool_choice", str() if not re.fullmatch("auto|any|none|tool:.+", value):
             raise TurntapeError(f"tool_choice is {value!r}. Give auto, any, none or tool:NAME.")
     return value
+
+
+def _without_none(fields: JsonObject) -> JsonObject:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -90,10 +90,8 @@ def _describe(difference: Difference) -> tuple[str, list[Text]]:
         case "missing_stub":
             return f"no stub for {_call(actual)}, so the turn ended", []
         case "loop":
-            return (
-                f"loop: no answer after {plural(actual, 'round trip')} (recorded: {expected})",
-                [],
-            )
+            trips = plural(actual, "round trip")
+            return f"loop: no answer after {trips} (recorded: {expected})", []
         case "new_finding":
             return f"new finding, {actual['rule']}: {actual['message']}", []
         case "token_budget":

@@ -23,7 +23,10 @@ def choose(
     prefix: str | None,
     sample: int | None,
 ) -> list[Subject]:
-    """The conversations that pass, from tapes and from a store."""
+    """The conversations that pass, from tapes and from a store.
+
+    Each is known by its tape's name, which is empty in the store, and by its id.
+    """
     taped = [(each.name, id_) for each in tapes for id_ in _taped_ids(each, filters, prefix)]
     stored = [("", id_) for id_ in _stored_ids(store, filters, prefix)] if store else []
     chosen: dict[tuple[str, str], Conversation | None] = {}

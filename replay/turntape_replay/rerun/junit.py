@@ -1,4 +1,4 @@
-"""A rerun's results for programs: the `--json` row and JUnit XML."""
+"""A rerun's results as JUnit XML."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -6,28 +6,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from msgspec.structs import asdict
 
 from turntape.display import visible
-from turntape.jsonvalue import JsonObject
 from turntape_replay.rerun.report import turn_lines, turn_name
 from turntape_replay.rerun.results import TapeResult, TurnResult
 
 _NOT_IN_XML = {0xFFFE: "\ufffd", 0xFFFF: "\ufffd"}
-
-
-def result_row(result: TapeResult) -> JsonObject:
-    return {
-        "tape": result.subject.name,
-        "same": result.same,
-        "differences": [
-            asdict(each) | {"conversation": run.recorded.id, "repeat": run.repeat}
-            for run in result.runs
-            for each in run.differences
-        ],
-        "passed": result.passed,
-        "pass_rate": result.pass_rate,
-        "errors": result.errors,
-        "notes": result.notes,
-        "turns": [_turn_row(turn) for turn in result.turns],
-    }
 
 
 def junit_xml(results: Sequence[TapeResult]) -> bytes:
@@ -51,18 +33,6 @@ def junit_xml(results: Sequence[TapeResult]) -> bytes:
             element.set(count, str(len(element.findall(f".//{tag}"))))
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
-
-
-def _turn_row(turn: TurnResult) -> JsonObject:
-    recorded = turn.repeats[0].before
-    answers = [each.after and each.after.answer for each in turn.repeats]
-    return {
-        "conversation": turn.conversation,
-        "turn": turn.number,
-        "pass_rate": turn.passes / len(turn.repeats),
-        "recorded": asdict(turn.recorded) | {"answer": recorded and recorded.answer},
-        "live": asdict(turn.live) | {"answers": answers},
-    }
 
 
 def _describe(case: Element, result: TapeResult, turn: TurnResult) -> None:
