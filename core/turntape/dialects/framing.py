@@ -17,6 +17,7 @@ _SSE_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _FEED_BYTES = 16_384  # botocore copies its whole buffer after every frame
 _STRING_HEADER = 7
+_FRAME_OVERHEAD = 16  # bytes: two lengths and two checksums
 
 
 def read_events(body: bytes) -> list[Json] | None:
@@ -45,11 +46,14 @@ def typed_sse_event(event: Json) -> bytes:
 
 
 def aws_frame(headers: Mapping[str, str], payload: Json) -> bytes:
-    """One frame of an AWS event stream. botocore can only decode them."""
     packed = b"".join(_aws_header(name.encode(), value.encode()) for name, value in headers.items())
-    content = packed + dump(payload).encode()
-    lengths = struct.pack(">II", len(content) + 16, len(packed))
-    return _with_checksum(_with_checksum(lengths) + content)
+    return pack_aws_frame(packed, dump(payload).encode())
+
+
+def pack_aws_frame(headers: bytes, payload: bytes) -> bytes:
+    """One frame of an AWS event stream. botocore can only decode them."""
+    lengths = struct.pack(">II", _FRAME_OVERHEAD + len(headers) + len(payload), len(headers))
+    return _with_checksum(_with_checksum(lengths) + headers + payload)
 
 
 def _aws_header(name: bytes, value: bytes) -> bytes:

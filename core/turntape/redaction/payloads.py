@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
+from turntape.dialects.framing import pack_aws_frame
 from turntape.jsonvalue import as_object, as_text, parse
 
 type Rewrite = Callable[[list[str]], list[str]]
@@ -57,7 +58,7 @@ def _rewrite_frames(body: bytes, frames: list[tuple[bytes, bytes]], rewrite: Rew
         payload = _as_bytes(text)
         if is_wrapped:
             payload = json.dumps({"bytes": base64.b64encode(payload).decode()}).encode()
-        written.append(_frame(headers, payload))
+        written.append(pack_aws_frame(headers, payload))
     return b"".join(written)
 
 
@@ -66,13 +67,6 @@ def _unwrap(payload: bytes) -> bytes | None:
     with suppress(ValueError):
         return base64.b64decode(as_text(as_object(parse(payload)).get("bytes")) or "")
     return None
-
-
-def _frame(headers: bytes, payload: bytes) -> bytes:
-    length = _PRELUDE.size + len(headers) + len(payload) + _CHECKSUM_BYTES
-    lengths = struct.pack(">II", length, len(headers))
-    frame = lengths + zlib.crc32(lengths).to_bytes(4) + headers + payload
-    return frame + zlib.crc32(frame).to_bytes(4)
 
 
 def _as_text(data: bytes) -> str:

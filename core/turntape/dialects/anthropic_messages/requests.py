@@ -51,13 +51,15 @@ def read_request(route: Route, body: JsonObject) -> Request:
             temperature=as_number(body.get("temperature")),
             top_p=as_number(body.get("top_p")),
             stop=as_stops(body.get("stop_sequences")),
-            tool_choice=f"tool:{choice['name']}"
-            if choice.get("name")
-            else as_text(choice.get("type")),
+            tool_choice=_read_choice(choice),
             extra=rest(unread, *_CALL, *_SETTINGS),
         ),
         streamed=route.streamed or body.get("stream") is True,
     )
+
+
+def _read_choice(choice: JsonObject) -> str | None:
+    return f"tool:{choice['name']}" if choice.get("name") else as_text(choice.get("type"))
 
 
 def _read_tool(entry: JsonObject) -> ToolDefinition:

@@ -16,14 +16,15 @@ def with_whole_calls(parts: list[Json]) -> list[Json]:
     values: dict[str, list[JsonObject]] = {}  # by call id; under "", those of the latest call
     calls: list[tuple[JsonObject, list[JsonObject]]] = []
     for part in parts:
-        call = camel(camel(part).get("functionCall"))
+        fields = camel(part)
+        call = camel(fields.get("functionCall"))
         call_id, arrived = as_string(call.get("id")), objects(call.get("partialArgs"))
         if call.get("name") and (arrived or call.get("willContinue")):
             started = rest(call, "partialArgs", "willContinue") or {}
             values[call_id] = values[""] = arrived
             calls.append((started, arrived))
-            whole.append(camel(part) | {"functionCall": started})
-        elif "functionCall" in camel(part) and not call.get("name") and call_id in values:
+            whole.append(fields | {"functionCall": started})
+        elif "functionCall" in fields and not call.get("name") and call_id in values:
             values[call_id] += arrived
         else:
             whole.append(part)

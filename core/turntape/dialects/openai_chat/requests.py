@@ -71,13 +71,13 @@ def write_body(request: Request) -> JsonObject:
     messages = system + with_call_ids(request.messages, valid_id)
     entries = written_tools(request, _write_tool)
     choice = openai.write_choice(settings.tool_choice)
+    if isinstance(choice, dict):
+        choice = {"type": "function", "function": choice}
     body = present(
         messages=[written for message in messages for written in write_messages(message)],
         tools=[entry for entry in entries if "type" in entry],
         functions=[entry for entry in entries if "type" not in entry],
-        tool_choice={"type": "function", "function": choice}
-        if isinstance(choice, dict)
-        else choice,
+        tool_choice=choice,
         temperature=settings.temperature,
         top_p=settings.top_p,
         stop=settings.stop,

@@ -76,10 +76,8 @@ def read_function(function: JsonObject, extra: JsonObject | None = None) -> Tool
 
 
 def read_built_in(entry: JsonObject) -> ToolDefinition:
-    name = as_text(entry.get("name") or dig(entry, "custom", "name")) or as_string(
-        entry.get("type")
-    )
-    return ToolDefinition(name=name, built_in=True, extra=entry)
+    name = as_text(entry.get("name") or dig(entry, "custom", "name"))
+    return ToolDefinition(name=name or as_string(entry.get("type")), built_in=True, extra=entry)
 
 
 def custom_call(call_id: Json, custom: JsonObject, extra: JsonObject | None) -> ToolCall:
@@ -91,10 +89,9 @@ def custom_call(call_id: Json, custom: JsonObject, extra: JsonObject | None) -> 
 def read_choice(choice: Json) -> str | None:
     """None also for a choice with no neutral form."""
     match choice:
-        case {"type": "function", "function": {"name": str(name)}} | {
-            "type": "function",
-            "name": str(name),
-        }:
+        case {"type": "function", "function": {"name": str(name)}}:
+            return f"tool:{name}"
+        case {"type": "function", "name": str(name)}:
             return f"tool:{name}"
     return _MODES.get(as_string(choice))
 
