@@ -40,6 +40,18 @@ def canonical(value: Json) -> bytes:
     return _sorted_encoder.encode(value)
 
 
+def dig(value: Json, *path: str | int) -> Json:
+    """The value at a path of keys and positions, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
 def as_object(value: Json) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
@@ -48,13 +60,23 @@ def as_list(value: Json) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
+def objects(value: Json) -> list[JsonObject]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def as_string(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
 def as_text(value: Json) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
+def as_number(value: Json) -> float | None:
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
 def as_count(value: Json) -> int | None:
     """A count, which some models write as `28.0` or `"28"`. Anything else is unknown."""
-    if isinstance(value, str):
-        value = parse(value)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return int(value) if is_number and 0 <= value < 2**48 else None
+    number = as_number(parse(value) if isinstance(value, str) else value)
+    return int(number) if number is not None and 0 <= number < 2**48 else None

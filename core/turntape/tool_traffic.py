@@ -3,7 +3,18 @@
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from turntape.dialects.framing import read_events
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text, dump, parse
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_list,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    dump,
+    objects,
+    parse,
+)
 from turntape.model import Capture, ToolDefinition, ToolExchange
 
 _MCP_METHODS = ("initialize", "server/", "tools/", "resources/", "prompts/", "notifications/")
@@ -74,9 +85,9 @@ def _response_to(request_id: Json, body: bytes) -> JsonObject:
 
 def _mcp_text(response: JsonObject) -> str | None:
     if "error" in response:
-        return as_text(as_object(response["error"]).get("message")) or dump(response["error"])
-    blocks = as_list(as_object(response.get("result")).get("content"))
-    return "".join(as_text(as_object(block).get("text")) or "" for block in blocks) or None
+        return as_text(dig(response, "error", "message")) or dump(response["error"])
+    blocks = objects(dig(response, "result", "content"))
+    return "".join(as_string(block.get("text")) for block in blocks) or None
 
 
 def read_mcp_definition(entry: Json) -> ToolDefinition:
@@ -88,7 +99,7 @@ def read_mcp_definition(entry: Json) -> ToolDefinition:
     elif hints.get("destructiveHint") is True:
         writes = True
     return ToolDefinition(
-        name=as_text(tool.get("name")) or "",
+        name=as_string(tool.get("name")),
         description=as_text(tool.get("description")),
         input_schema=as_object(tool.get("inputSchema")) or None,
         output_schema=as_object(tool.get("outputSchema")) or None,

@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from turntape.jsonvalue import Json, as_object, as_text, dump, parse
+from turntape.jsonvalue import Json, as_object, as_string, dump, parse
 
 DONE = "[DONE]"  # the last event of some streams, and not JSON
 
@@ -115,6 +115,6 @@ def _aws_event(headers: Json, payload: Json) -> Json:
         return {"error": {"code": code, "message": message}}
     name, fields = headers.get(":event-type"), as_object(payload)
     if name == "chunk":
-        return _value_or_text(base64.b64decode(as_text(fields.get("bytes")) or ""))
+        return _value_or_text(base64.b64decode(as_string(fields.get("bytes"))))
     fields.pop("p", None)  # padding
     return {name: payload}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from turntape.dialects.framing import pack_aws_frame
-from turntape.jsonvalue import as_object, as_text, parse
+from turntape.jsonvalue import as_string, dig, parse
 
 type Rewrite = Callable[[list[str]], list[str]]
 
@@ -65,7 +65,7 @@ def _rewrite_frames(body: bytes, frames: list[tuple[bytes, bytes]], rewrite: Rew
 def _unwrap(payload: bytes) -> bytes | None:
     """The event that an Invoke chunk carries in base64."""
     with suppress(ValueError):
-        return base64.b64decode(as_text(as_object(parse(payload)).get("bytes")) or "")
+        return base64.b64decode(as_string(dig(parse(payload), "bytes")))
     return None
 
 

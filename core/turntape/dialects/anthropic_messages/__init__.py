@@ -12,8 +12,8 @@ from turntape.dialects.anthropic_messages.streams import read_stream as read_str
 from turntape.dialects.anthropic_messages.streams import write_reply as write_reply
 from turntape.dialects.base import Route, Side
 from turntape.dialects.shared.failures import read_error as read_error
-from turntape.dialects.shared.reading import as_string, dig, objects, path_of
-from turntape.jsonvalue import Json, JsonObject, as_object
+from turntape.dialects.shared.reading import path_of
+from turntape.jsonvalue import Json, JsonObject, as_object, as_string, dig, objects
 
 NAME = "anthropic-messages"
 HISTORY_FIELD = "messages"

@@ -6,11 +6,8 @@ from turntape.dialects.anthropic_messages.blocks import read_block, write_block
 from turntape.dialects.base import Route, WireRequest
 from turntape.dialects.shared.call_ids import with_call_ids
 from turntape.dialects.shared.reading import (
-    as_number,
     as_schema,
     as_stops,
-    as_string,
-    objects,
     read_content,
     read_turn_taking_message,
     rest,
@@ -26,7 +23,16 @@ from turntape.dialects.shared.writing import (
     write_content,
     written_tools,
 )
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_number,
+    as_object,
+    as_string,
+    as_text,
+    objects,
+)
 from turntape.model import Message, Request, Settings, ToolDefinition
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from turntape.dialects.anthropic_messages import replies
 from turntape.dialects.framing import typed_sse_event
-from turntape.dialects.shared.reading import objects, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.streams import Blocks, Growing
 from turntape.dialects.shared.writing import SSE, ReplyWriter, arguments_text
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dump, parse
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dump, objects, parse
 from turntape.model import Reply, Request, Usage
 
 

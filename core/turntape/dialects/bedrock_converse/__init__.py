@@ -11,8 +11,7 @@ from turntape.dialects.bedrock_converse.streams import write_reply as write_repl
 from turntape.dialects.shared import bedrock
 from turntape.dialects.shared.bedrock import write_error as write_error
 from turntape.dialects.shared.failures import read_error as read_error
-from turntape.dialects.shared.reading import dig, objects
-from turntape.jsonvalue import Json, as_object
+from turntape.jsonvalue import Json, as_object, dig, objects
 
 NAME = "bedrock-converse"
 HISTORY_FIELD = "messages"

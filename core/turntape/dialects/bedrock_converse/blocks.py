@@ -4,9 +4,19 @@ import re
 import zlib
 
 from turntape.dialects.shared.media import Kind, as_data, media_type_of, mention
-from turntape.dialects.shared.reading import as_string, dig, objects, read_content, rest, tool_call
+from turntape.dialects.shared.reading import read_content, rest, tool_call
 from turntape.dialects.shared.writing import arguments_object, extra_of, merged, present
-from turntape.jsonvalue import Json, JsonObject, as_object, as_text, dump, parse
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    dump,
+    objects,
+    parse,
+)
 from turntape.model import CachePoint, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
 
 _MEDIA_KINDS: tuple[Kind, ...] = ("image", "document", "video", "audio")

@@ -2,16 +2,10 @@
 
 from turntape.dialects.bedrock_converse.blocks import read_block, write_block
 from turntape.dialects.shared.call_ids import reply_parts
-from turntape.dialects.shared.reading import (
-    as_number,
-    dig,
-    pick,
-    read_content,
-    usage_with_cache_apart,
-)
+from turntape.dialects.shared.reading import pick, read_content, usage_with_cache_apart
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import extra_of, present, total_tokens, uncached_tokens
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object
+from turntape.jsonvalue import Json, JsonObject, as_count, as_number, as_object, dig
 from turntape.model import Reply, Request, Unknown, Usage
 
 STOP_REASONS = StopReasons(

@@ -9,12 +9,8 @@ from turntape.dialects.bedrock_converse.blocks import read_block, write_block
 from turntape.dialects.shared import bedrock
 from turntape.dialects.shared.call_ids import with_call_ids
 from turntape.dialects.shared.reading import (
-    as_number,
     as_schema,
     as_stops,
-    as_string,
-    dig,
-    objects,
     read_content,
     read_turn_taking_message,
     rest,
@@ -27,7 +23,18 @@ from turntape.dialects.shared.writing import (
     required_schema,
     turn_taking_message,
 )
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text, parse
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_number,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    objects,
+    parse,
+)
 from turntape.model import Message, Request, Settings, ToolDefinition
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")

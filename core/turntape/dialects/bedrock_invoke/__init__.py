@@ -14,8 +14,7 @@ from turntape.dialects.bedrock_invoke.requests import write_request as write_req
 from turntape.dialects.shared import bedrock
 from turntape.dialects.shared.bedrock import write_error as write_error
 from turntape.dialects.shared.failures import read_error as read_error
-from turntape.dialects.shared.reading import dig
-from turntape.jsonvalue import Json, as_object
+from turntape.jsonvalue import Json, as_object, dig
 
 NAME = "bedrock-invoke"
 HISTORY_FIELD = "messages"

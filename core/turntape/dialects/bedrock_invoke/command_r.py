@@ -7,19 +7,23 @@ from msgspec.structs import replace
 from turntape.dialects.base import Route
 from turntape.dialects.bedrock_invoke.family import Family
 from turntape.dialects.bedrock_invoke.prompt_families import COHERE_WORDS
-from turntape.dialects.shared.reading import (
-    as_number,
-    as_stops,
-    as_string,
-    dig,
-    objects,
-    pick,
-    rest,
-    tool_call,
-)
+from turntape.dialects.shared.reading import as_stops, pick, rest, tool_call
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import arguments_object, extra_of, merged, present
-from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text, dump, parse
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_list,
+    as_number,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    dump,
+    objects,
+    parse,
+)
 from turntape.model import (
     Message,
     Part,

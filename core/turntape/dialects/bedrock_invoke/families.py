@@ -13,8 +13,8 @@ from turntape.dialects.bedrock_invoke.command_r import COMMAND_R
 from turntape.dialects.bedrock_invoke.family import Family
 from turntape.dialects.bedrock_invoke.prompt_families import COMPLETION, PROMPT_FAMILIES
 from turntape.dialects.openai_chat import requests as chat_requests
-from turntape.dialects.shared.reading import dig, join_text
-from turntape.jsonvalue import Json, JsonObject
+from turntape.dialects.shared.reading import join_text
+from turntape.jsonvalue import Json, JsonObject, dig
 from turntape.model import Reply, Request
 
 

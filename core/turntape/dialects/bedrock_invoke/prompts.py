@@ -8,11 +8,20 @@ from msgspec.structs import replace
 from turntape.dialects.base import Route
 from turntape.dialects.bedrock_invoke.family import Family
 from turntape.dialects.bedrock_invoke.templates import Template, read_prompt, template, write_prompt
-from turntape.dialects.shared.reading import as_number, as_stops, as_string, dig, rest
+from turntape.dialects.shared.reading import as_stops, rest
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import merged, present
 from turntape.errors import TurntapeError
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_number,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+)
 from turntape.model import Message, Reply, Request, Settings, StopReason, Text, Usage
 
 TEMPLATE = "template"  # in `extra`, if the prompt had one: the joints that are not the usual ones

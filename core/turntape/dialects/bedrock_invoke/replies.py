@@ -9,9 +9,9 @@ from turntape.dialects.base import WireReply
 from turntape.dialects.bedrock_invoke.families import FAMILIES
 from turntape.dialects.bedrock_invoke.requests import family_of
 from turntape.dialects.shared import bedrock
-from turntape.dialects.shared.reading import objects, pick
+from turntape.dialects.shared.reading import pick
 from turntape.dialects.shared.writing import ReplyWriter, extra_of
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, dump
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, dump, objects
 from turntape.model import Reply, Request, Usage
 
 _METRICS = "amazon-bedrock-invocationMetrics"

@@ -7,9 +7,9 @@ from turntape.dialects.base import Route, WireRequest
 from turntape.dialects.bedrock_invoke.families import FAMILIES, family_of_model
 from turntape.dialects.bedrock_invoke.family import Family
 from turntape.dialects.shared import bedrock
-from turntape.dialects.shared.reading import dig, objects, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.writing import json_request
-from turntape.jsonvalue import Json, JsonObject, as_object, as_text
+from turntape.jsonvalue import Json, JsonObject, as_object, as_text, dig, objects
 from turntape.model import Message, Request
 
 _FAMILY = "family"  # in `extra`, when the model id does not tell it

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from turntape.dialects.shared.reading import as_string
-from turntape.jsonvalue import JsonObject
+from turntape.jsonvalue import JsonObject, as_string
 from turntape.model import Message, Role, Text
 
 type Template = dict[str, str]

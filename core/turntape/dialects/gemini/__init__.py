@@ -12,8 +12,8 @@ from turntape.dialects.gemini.replies import write_reply as write_reply
 from turntape.dialects.gemini.requests import read_request as read_request
 from turntape.dialects.gemini.requests import write_request as write_request
 from turntape.dialects.shared.failures import read_error as read_error
-from turntape.dialects.shared.reading import camel, dig, path_of
-from turntape.jsonvalue import Json
+from turntape.dialects.shared.reading import camel, path_of
+from turntape.jsonvalue import Json, dig
 
 NAME = "gemini"
 HISTORY_FIELD = "contents"

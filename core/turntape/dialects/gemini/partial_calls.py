@@ -2,8 +2,8 @@
 
 import re
 
-from turntape.dialects.shared.reading import as_string, camel, objects, rest
-from turntape.jsonvalue import Json, JsonObject, as_object
+from turntape.dialects.shared.reading import camel, rest
+from turntape.jsonvalue import Json, JsonObject, as_object, as_string, objects
 
 _STEP = re.compile(r"""\[(\d{1,9})\]|\[['"](.*?)['"]\]|\.([^.\[]+)""")
 _VALUES = ("stringValue", "numberValue", "boolValue")

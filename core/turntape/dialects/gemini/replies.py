@@ -10,7 +10,7 @@ from turntape.dialects.framing import sse_event
 from turntape.dialects.gemini.partial_calls import with_whole_calls
 from turntape.dialects.gemini.parts import read_part, write_parts
 from turntape.dialects.shared.failures import status_for
-from turntape.dialects.shared.reading import camel, dig, objects, pick, read_content
+from turntape.dialects.shared.reading import camel, pick, read_content
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import (
     SSE,
@@ -20,7 +20,7 @@ from turntape.dialects.shared.writing import (
     present,
     total_tokens,
 )
-from turntape.jsonvalue import Json, JsonObject, as_count, as_list
+from turntape.jsonvalue import Json, JsonObject, as_count, as_list, dig, objects
 from turntape.model import Failure, Part, Reasoning, Reply, Request, Text, Usage
 
 _BLOCKS = (

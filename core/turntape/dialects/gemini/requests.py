@@ -10,9 +10,9 @@ from turntape.dialects.base import Route, WireRequest
 from turntape.dialects.gemini.parts import read_message, write_parts
 from turntape.dialects.gemini.tools import read_tools, write_tools
 from turntape.dialects.shared import operations
-from turntape.dialects.shared.reading import as_number, as_stops, as_string, camel, dig, rest
+from turntape.dialects.shared.reading import as_stops, camel, rest
 from turntape.dialects.shared.writing import json_request, merged, present
-from turntape.jsonvalue import JsonObject, as_count
+from turntape.jsonvalue import JsonObject, as_count, as_number, as_string, dig
 from turntape.model import Request, Settings, ToolCall, ToolResult
 
 _SETTINGS = ("maxOutputTokens", "temperature", "topP", "stopSequences")

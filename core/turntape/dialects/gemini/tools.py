@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from turntape.dialects.shared.reading import as_schema, as_string, camel, objects, rest
+from turntape.dialects.shared.reading import as_schema, camel, rest
 from turntape.dialects.shared.writing import extra_of, present
-from turntape.jsonvalue import Json, JsonObject, as_text
+from turntape.jsonvalue import Json, JsonObject, as_string, as_text, objects
 from turntape.model import ToolDefinition
 
 _DEEPEST_SCHEMA = 64

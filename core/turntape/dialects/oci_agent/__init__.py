@@ -14,8 +14,8 @@ from turntape.dialects.oci_agent.replies import write_reply as write_reply
 from turntape.dialects.oci_agent.requests import read_request as read_request
 from turntape.dialects.oci_agent.requests import write_request as write_request
 from turntape.dialects.shared.failures import read_error as read_error
-from turntape.dialects.shared.reading import camel, dig, path_of, unknown_message
-from turntape.jsonvalue import Json
+from turntape.dialects.shared.reading import camel, path_of, unknown_message
+from turntape.jsonvalue import Json, dig
 
 NAME = "oci-agent"
 HISTORY_FIELD = ""  # a request has none

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from turntape.dialects.base import WireReply
 from turntape.dialects.framing import sse_event
 from turntape.dialects.shared.call_ids import reply_parts
-from turntape.dialects.shared.reading import as_string, camel, dig, objects, pick, rest, tool_call
+from turntape.dialects.shared.reading import camel, pick, rest, tool_call
 from turntape.dialects.shared.streams import Growing
 from turntape.dialects.shared.writing import (
     SSE,
@@ -15,7 +15,16 @@ from turntape.dialects.shared.writing import (
     json_reply,
     present,
 )
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object, as_text
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    objects,
+)
 from turntape.model import (
     Failure,
     Part,

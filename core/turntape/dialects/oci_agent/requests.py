@@ -3,9 +3,9 @@
 from urllib.parse import quote
 
 from turntape.dialects.base import Route, WireRequest
-from turntape.dialects.shared.reading import as_string, camel, rest
+from turntape.dialects.shared.reading import camel, rest
 from turntape.dialects.shared.writing import extra_of, json_request, merged, present
-from turntape.jsonvalue import Json, JsonObject, as_list, as_text, dump
+from turntape.jsonvalue import Json, JsonObject, as_list, as_string, as_text, dump
 from turntape.model import Message, Part, Request, Settings, Text, ToolResult, Unknown
 
 _FUNCTION = "FUNCTION_CALLING_PERFORMED_ACTION"

@@ -15,8 +15,8 @@ from turntape.dialects.openai_chat.streams import write_reply as write_reply
 from turntape.dialects.shared import openai
 from turntape.dialects.shared.failures import read_error as read_error
 from turntape.dialects.shared.openai import write_error as write_error
-from turntape.dialects.shared.reading import dig, path_of
-from turntape.jsonvalue import Json, as_object
+from turntape.dialects.shared.reading import path_of
+from turntape.jsonvalue import Json, as_object, dig
 
 NAME = "openai-chat"
 HISTORY_FIELD = "messages"

@@ -1,9 +1,9 @@
 """The parts of a chat message's `content`, both ways."""
 
 from turntape.dialects.shared import media as media_urls
-from turntape.dialects.shared.reading import as_string, objects, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.writing import extra_of, plain_text, present, write_content
-from turntape.jsonvalue import Json, JsonObject, as_text
+from turntape.jsonvalue import Json, JsonObject, as_string, as_text, objects
 from turntape.model import Media, Part, Reasoning, Text, Unknown
 
 THINKING = {"type": "thinking"}  # as an `extra`: Mistral's reasoning, which is inside `content`

@@ -10,8 +10,6 @@ from turntape.dialects.openai_chat.content import (
 )
 from turntape.dialects.shared.openai import custom_call
 from turntape.dialects.shared.reading import (
-    as_string,
-    objects,
     pick,
     read_content,
     rest,
@@ -20,7 +18,7 @@ from turntape.dialects.shared.reading import (
     unknown_message,
 )
 from turntape.dialects.shared.writing import arguments_text, extra_of, present
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_string, as_text, objects
 from turntape.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
 
 LEGACY = {"legacy": True}  # as an `extra`: from `functions`, which came before `tools`

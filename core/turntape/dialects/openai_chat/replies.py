@@ -5,10 +5,10 @@ from turntape.dialects.openai_chat.messages import read_message, write_message
 from turntape.dialects.shared import openai, operations
 from turntape.dialects.shared.call_ids import reply_parts
 from turntape.dialects.shared.failures import failure_in
-from turntape.dialects.shared.reading import dig, join_text, objects, pick
+from turntape.dialects.shared.reading import join_text, pick
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import extra_of, present
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dump
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, dig, dump, objects
 from turntape.model import Message, Reply, Request
 
 STOP_REASONS = StopReasons(

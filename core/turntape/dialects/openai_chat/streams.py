@@ -8,10 +8,20 @@ from msgspec.structs import replace
 
 from turntape.dialects.framing import DONE, sse_event
 from turntape.dialects.openai_chat import replies
-from turntape.dialects.shared.reading import as_string, dig, objects, pick
+from turntape.dialects.shared.reading import pick
 from turntape.dialects.shared.streams import Blocks, Growing
 from turntape.dialects.shared.writing import SSE, ReplyWriter, present
-from turntape.jsonvalue import Json, JsonObject, as_count, as_list, as_object, as_text
+from turntape.jsonvalue import (
+    Json,
+    JsonObject,
+    as_count,
+    as_list,
+    as_object,
+    as_string,
+    as_text,
+    dig,
+    objects,
+)
 from turntape.model import Reply, Request
 
 _GROWING_FIELDS = ("refusal", "reasoning", "reasoning_content", "annotations", "executed_tools")

@@ -12,8 +12,8 @@ from turntape.dialects.openai_responses.streams import write_reply as write_repl
 from turntape.dialects.shared import openai
 from turntape.dialects.shared.failures import read_error as read_error
 from turntape.dialects.shared.openai import write_error as write_error
-from turntape.dialects.shared.reading import as_string, dig, path_of
-from turntape.jsonvalue import Json, as_object
+from turntape.dialects.shared.reading import path_of
+from turntape.jsonvalue import Json, as_object, as_string, dig
 
 NAME = "openai-responses"
 HISTORY_FIELD = "input"

@@ -1,8 +1,8 @@
 """Tools that OpenAI defines and the client runs. Each has item types of its own, and no name."""
 
-from turntape.dialects.shared.reading import as_string, dig, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.writing import extra_of
-from turntape.jsonvalue import JsonObject, as_text, dump, parse
+from turntape.jsonvalue import JsonObject, as_string, as_text, dig, dump, parse
 from turntape.model import Part, Text, ToolCall, ToolResult
 
 # The type of each call and result, and the field that has its arguments or its outcome.

@@ -1,9 +1,9 @@
 """The parts inside a Responses message or tool output, both ways."""
 
 from turntape.dialects.shared import media as media_urls
-from turntape.dialects.shared.reading import as_string, dig, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.writing import extra_of, plain_text, present, write_content
-from turntape.jsonvalue import Json, JsonObject, as_text
+from turntape.jsonvalue import Json, JsonObject, as_string, as_text, dig
 from turntape.model import Media, Part, Text, Unknown
 
 _SOURCES = ("image_url", "file_data", "file_url", "file_id")

@@ -8,8 +8,6 @@ from msgspec.structs import replace
 from turntape.dialects.openai_responses import built_ins, content
 from turntape.dialects.shared.openai import custom_call
 from turntape.dialects.shared.reading import (
-    as_string,
-    objects,
     pick,
     read_content,
     rest,
@@ -18,7 +16,7 @@ from turntape.dialects.shared.reading import (
     unknown_message,
 )
 from turntape.dialects.shared.writing import arguments_text, extra_of
-from turntape.jsonvalue import Json, JsonObject, as_text
+from turntape.jsonvalue import Json, JsonObject, as_string, as_text, objects
 from turntape.model import (
     CachePoint,
     Message,

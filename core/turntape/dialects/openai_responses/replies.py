@@ -6,10 +6,9 @@ from turntape.dialects.openai_responses.items import read_message, write_items
 from turntape.dialects.shared import openai
 from turntape.dialects.shared.call_ids import reply_parts
 from turntape.dialects.shared.failures import failure_in
-from turntape.dialects.shared.reading import as_string, dig
 from turntape.dialects.shared.stop_reasons import StopReasons
 from turntape.dialects.shared.writing import extra_of
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text
+from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_string, as_text, dig
 from turntape.model import Message, Part, Reply, Request, Text
 
 # A response's status or, where that is "incomplete", its reason.

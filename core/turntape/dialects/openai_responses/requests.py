@@ -4,7 +4,7 @@ from turntape.dialects.base import Route, WireRequest
 from turntape.dialects.openai_responses.items import write_items
 from turntape.dialects.shared import openai
 from turntape.dialects.shared.call_ids import with_call_ids
-from turntape.dialects.shared.reading import as_number, dig, objects, rest
+from turntape.dialects.shared.reading import rest
 from turntape.dialects.shared.writing import (
     extra_of,
     json_request,
@@ -13,7 +13,7 @@ from turntape.dialects.shared.writing import (
     present,
     written_tools,
 )
-from turntape.jsonvalue import JsonObject, as_count, as_text
+from turntape.jsonvalue import JsonObject, as_count, as_number, as_text, dig, objects
 from turntape.model import Message, Request, Settings, Text, ToolDefinition
 
 _CALL = (

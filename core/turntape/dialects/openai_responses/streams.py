@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from turntape.dialects.framing import typed_sse_event
 from turntape.dialects.openai_responses import replies
-from turntape.dialects.shared.reading import objects, pick
+from turntape.dialects.shared.reading import pick
 from turntape.dialects.shared.streams import Growing
 from turntape.dialects.shared.writing import SSE, ReplyWriter
-from turntape.jsonvalue import Json, JsonObject, as_count, as_object
+from turntape.jsonvalue import Json, JsonObject, as_count, as_object, objects
 from turntape.model import Reply, Request
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from turntape.dialects.shared.reading import as_string, pick
-from turntape.jsonvalue import Json, JsonObject, as_object, as_text, dump
+from turntape.dialects.shared.reading import pick
+from turntape.jsonvalue import Json, JsonObject, as_object, as_string, as_text, dump
 from turntape.model import Failure
 
 _LONGEST_MESSAGE = 4000  # a gateway may answer with a whole web page

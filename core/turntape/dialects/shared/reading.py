@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from turntape.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse
+from turntape.jsonvalue import Json, JsonObject, as_object, as_string, as_text, parse
 from turntape.model import (
     CachePoint,
     Message,
@@ -35,18 +35,6 @@ def path_of(url: str) -> str:
     return ("/" + after_scheme.partition("/")[2] if is_absolute else address).rstrip("/")
 
 
-def dig(value: Json, *path: str | int) -> Json:
-    """The value at a path of keys and positions, or None."""
-    for step in path:
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-        else:
-            return None
-    return value
-
-
 def rest(fields: JsonObject, *known: str) -> JsonObject | None:
     """The fields that are not `known` and say something: what an `extra` holds."""
     others = {
@@ -67,18 +55,6 @@ def camel(value: Json) -> JsonObject:
         _SNAKE_JOINT.sub(lambda joint: joint[1].upper(), name): field
         for name, field in as_object(value).items()
     }
-
-
-def objects(value: Json) -> list[JsonObject]:
-    return [item for item in as_list(value) if isinstance(item, dict)]
-
-
-def as_string(value: Json) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def as_number(value: Json) -> float | None:
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def as_schema(value: Json) -> JsonObject | None:
