@@ -19,8 +19,8 @@ sys.path.insert(0, str(ROOT))
 from tests.support.viewer import SAMPLES, viewing  # noqa: E402
 
 SHOTS = {
-    "sequence": ((150, 34), "j j j j j j j j j"),
-    "tokens": ((110, 30), "t"),
+    "sequence": ((140, 37), ". ."),
+    "tokens": ((100, 27), "t"),
     "limits": ((110, 34), "r"),
     "tools": ((150, 24), "J x tab"),
 }

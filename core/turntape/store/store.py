@@ -112,11 +112,11 @@ class Store:
             return int(sql.execute("SELECT revision FROM counters").fetchone()[0])
 
     def summaries(
-        self, filters: Filters = NO_FILTERS, *, loose: bool = False
+        self, filters: Filters = NO_FILTERS, *, loose: bool = False, conversation: str | None = None
     ) -> Iterator[TripSummary]:
         """In time order. With `loose`, only those that belong to no conversation."""
         with self._database.explained():
-            for _, summary in self._queries.trips(filters, loose=loose):
+            for _, summary in self._queries.trips(filters, loose=loose, conversation=conversation):
                 yield summary
 
     def round_trips(

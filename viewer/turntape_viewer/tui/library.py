@@ -1,6 +1,6 @@
 """The viewer's questions to the store. All of them are asked off the app's thread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,12 +80,19 @@ class Library(msgspec.Struct, frozen=True):
             found = store.conversations(self.filters, newest_first=True)
             return [*map(_priced, found), *map(Entry, self._others(store))]
 
-    def search(self, text: str) -> set[str]:
-        """The ids of the entries that hold `text` anywhere."""
+    def search(self, text: str, entries: Iterable[Entry]) -> set[str]:
+        """The ids of those entries that hold `text` anywhere."""
         filters = replace(self.filters, grep=text)
+
+        def matches(entry: Entry) -> Iterable[object]:
+            if entry.is_conversation:
+                return store.summaries(Filters(grep=text), conversation=entry.id)
+            if entry.id == LOOSE:
+                return store.summaries(filters, loose=True)
+            return store.tool_exchanges(filters)
+
         with self.open() as store:
-            found = {trip.conversation or LOOSE for trip in store.summaries(filters)}
-            return found | {TOOL_TRAFFIC} if store.tool_exchanges(filters) else found
+            return {entry.id for entry in entries if any(matches(entry))}
 
     def entry_holding(self, trip_id: str) -> str:
         with self.open() as store:

@@ -1,95 +1,23 @@
 """The conversation list: sort it, filter it as you type, and search the full text."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
-from operator import attrgetter
 from typing import ClassVar
 
 from msgspec.structs import replace
 from rich.text import Text
 
 from turntape.display import one_line
-from turntape.prices import dollars
 from turntape_viewer.tui.jobs import Job
 from turntape_viewer.tui.keys import Keys, key
 from turntape_viewer.tui.library import Entry, Library
+from turntape_viewer.tui.panes import conversation_columns
 from turntape_viewer.tui.widgets.prompt import Prompt
-from turntape_viewer.tui.widgets.table import Column, Table
+from turntape_viewer.tui.widgets.table import Table
 
-_MODEL_PREFIX = re.compile(r"^(?:.*/)?(?:[a-z-]+\.(?=[a-z]))*")
+_SEARCHED_AT_ONCE = 500
 _ID_START = re.compile("[0-9a-f]{4,}")
-_SPARK_CELLS = 7
-_SPARKS = "▁▂▃▄▅▆▇"
-
-
-def _started(entry: Entry) -> Text:
-    started = entry.summary.started
-    return Text(f"{started:%Y-%m-%d %H:%M}" if started else "", "dim")
-
-
-def _title(entry: Entry) -> Text:
-    title = one_line(entry.summary.title)
-    return Text(title or "(no question)", "" if title else "italic")
-
-
-def _tokens(entry: Entry) -> int | None:
-    counts = entry.summary.usage.input_tokens, entry.summary.usage.output_tokens
-    return None if counts == (None, None) else sum(filter(None, counts))
-
-
-def _errors(entry: Entry) -> Text:
-    return Text(f"✗ {entry.summary.errors:,}" if entry.summary.errors else "", "red")
-
-
-def _sparkline(entry: Entry) -> Text:
-    """The prompt's size over the conversation, against its own largest."""
-    sizes = entry.summary.prompt_sizes
-    cells = min(len(sizes), _SPARK_CELLS)
-    peaks = [
-        max(sizes[cell * len(sizes) // cells : (cell + 1) * len(sizes) // cells])
-        for cell in range(cells)
-    ]
-    top = max(peaks, default=0) or 1
-    return Text("".join(_SPARKS[peak * (len(_SPARKS) - 1) // top] for peak in peaks), "blue")
-
-
-def _growth(entry: Entry) -> int | None:
-    sizes = entry.summary.prompt_sizes
-    return max(sizes) - sizes[0] if sizes else None
-
-
-def _model(entry: Entry) -> Text:
-    """Without the region and maker that a platform puts before the name."""
-    return Text(_MODEL_PREFIX.sub("", one_line(entry.summary.model or "")), "dim")
-
-
-def _counts(
-    heading: str, cells: int, count: Callable[[Entry], int | None], needs: int = 0
-) -> Column:
-    def draw(entry: Entry) -> str:
-        number = count(entry) or 0
-        return f"{number / 1e6:,.1f}M" if number >= 1e6 else f"{number:,}" if number else ""
-
-    return Column(heading, cells, draw, count, right=True, needs=needs)
-
-
-def _conversations_in(entries: list[Entry]) -> int:
-    return sum(entry.is_conversation for entry in entries)
-
-
-_COLUMNS = (
-    Column("Time, UTC", 16, _started, attrgetter("summary.started"), spared=len("2026-")),
-    Column("Id", 8, lambda entry: Text(entry.id[:8], "dim"), needs=140),
-    Column("Title", 17, _title, stretch=0.7),
-    Column("Model", 9, _model, attrgetter("summary.model"), stretch=0.3),
-    _counts("Turns", 5, attrgetter("summary.turns")),
-    _counts("Round trips", 12, attrgetter("summary.round_trips"), needs=140),
-    _counts("Tokens", 7, _tokens),
-    Column("Cost", 9, lambda entry: dollars(entry.cost), attrgetter("cost"), right=True),
-    Column("Errors", 6, _errors, attrgetter("summary.errors"), right=True),
-    Column("Growth", _SPARK_CELLS, _sparkline, _growth),
-)
 
 
 class ConversationList(Table[Entry]):
@@ -100,7 +28,7 @@ class ConversationList(Table[Entry]):
         key("e", "next_failed", "Next conversation with an error"),
         key("E", "previous_failed", "Previous conversation with an error"),
     ]
-    COLUMNS = _COLUMNS
+    COLUMNS = conversation_columns.COLUMNS
 
     def __init__(self, library: Library) -> None:
         super().__init__("Conversations")
@@ -113,14 +41,15 @@ class ConversationList(Table[Entry]):
         self._only: Collection[str] = ()  # ids to list, beside those that match what was typed
         self._why_narrowed = ""
         self._marked: str | None = None
+        self._searched: set[tuple[str, int]] = set()
         self._searching = Job(self)
 
     def fill(self, entries: list[Entry], when_none: str = "", *, stay_on_top: bool) -> None:
         self._entries, self._when_none = self.in_order(entries), when_none
         self._count = _conversations_in(entries)
         self._list(stay_on_top=stay_on_top)
-        if self.sought and not self._searching.busy:
-            self._search(self.sought)
+        if not self._searching.busy:
+            self._search_on()
 
     def narrow(self, ids: Collection[str], why: str) -> None:
         self._typed, self.sought, self._only, self._why_narrowed = "", "", ids, why
@@ -137,7 +66,9 @@ class ConversationList(Table[Entry]):
 
     def draw(self, row: Entry, width: int) -> Text:
         if not row.is_conversation:
-            return Text.assemble((row.summary.title, "italic"), "  ", _errors(row))
+            return Text.assemble(
+                (row.summary.title, "italic"), "  ", conversation_columns.draw_errors(row)
+            )
         if row.id == self._marked:
             row = replace(row, summary=replace(row.summary, title=f"◆ {row.summary.title}"))
         return super().draw(row, width)
@@ -179,18 +110,27 @@ class ConversationList(Table[Entry]):
         self._list(stay_on_top=bool(self._typed))
 
     def _search(self, text: str) -> None:
-        if not (text := text.strip()):
-            return
-        if self.sought != text:
-            self._typed = self.sought = text
-            self._why_narrowed = f"searching all text for “{one_line(text, 30)}”…"
-            self._list()
-        self._searching.start(partial(self._library.search, text), partial(self._found, text))
+        self._typed = self.sought = text.strip()
+        self._searched = set()
+        self._search_on()
 
-    def _found(self, text: str, ids: set[str]) -> None:
+    def _search_on(self) -> None:
+        """A few at a time from the top, so that matches show early and another search can start."""
+        if not self.sought:
+            return
+        waiting = [entry for entry in self._entries if _state(entry) not in self._searched]
+        where = f"so far, with {len(waiting):,} to search" if waiting else "anywhere"
+        self._why_narrowed = f"“{one_line(self.sought, 30)}” {where}"
+        self._list()
+        if batch := waiting[:_SEARCHED_AT_ONCE]:
+            search = partial(self._library.search, self.sought, batch)
+            self._searching.start(search, partial(self._found, self.sought, batch))
+
+    def _found(self, text: str, batch: list[Entry], ids: set[str]) -> None:
         if self.sought == text:
-            self._only, self._why_narrowed = ids, f"“{one_line(text, 30)}” anywhere"
-            self._list()
+            self._only = {*self._only, *ids}
+            self._searched.update(map(_state, batch))
+            self._search_on()
 
     def action_filter(self) -> None:
         self.screen.query_one(Prompt).ask(
@@ -209,3 +149,12 @@ class ConversationList(Table[Entry]):
 
     def action_previous_failed(self) -> None:
         self.action_next_failed(backwards=True)
+
+
+def _state(entry: Entry) -> tuple[str, int]:
+    """It changes when there is more to search."""
+    return entry.summary.id, entry.summary.round_trips
+
+
+def _conversations_in(entries: list[Entry]) -> int:
+    return sum(entry.is_conversation for entry in entries)

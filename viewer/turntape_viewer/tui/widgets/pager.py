@@ -69,19 +69,21 @@ class Pager(Lines):
 
     def _written(self, place: int, document: Document) -> None:
         self.document, self._match = document, None
-        self._grown(document)
+        self.virtual_size = Size(0, len(document))
+        self._wrap_on(document)
         self.scroll_to(y=document.row_at(place), animate=False, force=True)
         self.refresh()
         if self._from_the_top:
             self._seek(0)
         self._from_the_top = False
 
-    def _grown(self, document: Document) -> None:
+    def _wrap_on(self, document: Document) -> None:
         """A long text is wrapped a stretch at a time, so that another can take its turn at once."""
-        self.virtual_size = Size(0, len(document))
-        self._reveal_match()
-        if not document.is_whole:
-            self._writing.start(document.wrap_more, self._grown)
+        if document.is_whole:
+            self.virtual_size = Size(0, len(document))
+            self._reveal_match()
+        else:
+            self._writing.start(document.wrap_more, self._wrap_on)
 
     def render_line(self, y: int) -> Strip:
         row = self.scroll_offset.y + y

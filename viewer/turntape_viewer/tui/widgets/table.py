@@ -56,9 +56,11 @@ class Table[Row](RowList[Row]):
         return known + [row for row in rows if order(row) is None]
 
     def draw(self, row: Row, width: int) -> Text:
-        return self._line(
-            width, lambda column: Text().append(column.draw(row))[_left_out(column, width) :]
-        )
+        def cell(column: Column) -> Text:
+            text, left_out = Text().append(column.draw(row)), _left_out(column, width)
+            return text[left_out:] if left_out else text
+
+        return self._line(width, cell)
 
     def draw_heading(self, number: int, width: int) -> Text:
         return self._line(width, self._heading)
