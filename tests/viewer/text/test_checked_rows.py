@@ -18,7 +18,7 @@ def test_each_argument_says_where_it_came_from():
     )
     rows = rows_of(("森川さんは？", [(search, {"Id": 495})], "います。"), ("詳細", [(detail, "")]))
 
-    assert [row.origins for row in rows if row.kind == "call"] == [
+    assert [tuple(row.origins()) for row in rows if row.kind == "call"] == [
         ('Name "森川": from the user',),
         (
             "Id 495: from the SearchContacts result in turn 1",

@@ -1,6 +1,5 @@
 """Where a call's arguments came from, in words."""
 
-from collections.abc import Iterator
 from itertools import islice
 
 from turntape.analysis.calls import MadeCall
@@ -12,12 +11,14 @@ _MOST_ARGUMENTS = 12
 _LONGEST_VALUE = 24  # The call beside it shows a longer one.
 
 
-def argument_origins(provenance: Provenance, made: MadeCall) -> Iterator[str]:
+def argument_origins(provenance: Provenance, made: MadeCall) -> list[str]:
     """Such as "Id 495: from the SearchContacts result"."""
+    origins = []
     for path, value in islice(values_in(made.call.arguments), _MOST_ARGUMENTS):
         if len(spelt(value)) > 1 or not spelt(value).isascii():  # One digit is found anywhere.
             shown = f" {quoted(value)}" if len(spelt(value)) <= _LONGEST_VALUE else ""
-            yield f"{field_name(path)}{shown}: {_origin(provenance, made, value)}"
+            origins.append(f"{field_name(path)}{shown}: {_origin(provenance, made, value)}")
+    return origins
 
 
 def _origin(provenance: Provenance, made: MadeCall, value: Value) -> str:

@@ -27,6 +27,7 @@ type Value = str | int | float
 type Speaker = Literal["user", "result", "system", "definition", "model"]
 
 _MOST_VALUES = 200  # of one call
+_RECENT_CHARACTERS = 200_000
 _MOST_NEAR_MISSES = 2_000
 _ESCAPE = re.compile(r"\\{1,4}(?:u([0-9a-fA-F]{4})|[nrt]|([/\"']))")
 # Blocks and settings that stand for content which the model read and the recording lacks.
@@ -113,8 +114,11 @@ class Provenance:
         )
 
     def matches(self, made: MadeCall, pattern: re.Pattern[str]) -> bool:
+        """Only recent text is searched, since a pattern is far slower than a value."""
         ends = zip(self._all, self._ends[made.trip.id], strict=True)
-        return any(pattern.search(transcript.text, 0, end) for transcript, end in ends)
+        return any(
+            pattern.search(it.text, max(end - _RECENT_CHARACTERS, 0), end) for it, end in ends
+        )
 
     def is_complete(self, made: MadeCall) -> bool:
         """Whether all that the model had read can be searched. A picture cannot."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -30,7 +31,9 @@ def checked_rows(conversation: Conversation, growth: Growth, settings: Settings)
     under: defaultdict[int, list[Row]] = defaultdict(list)
     for made in subject.calls:
         if made.trip.id and (at := places.of_call(made)) is not None:
-            rows[at] = replace(rows[at], origins=tuple(argument_origins(subject.provenance, made)))
+            rows[at] = replace(
+                rows[at], origins=partial(argument_origins, subject.provenance, made)
+            )
     for rule in settings.rules:
         if rule.severity != "note" and rule.name not in _DRAWN_ALREADY:
             for fault in rule.test(subject):

@@ -59,12 +59,12 @@ def draw_wrapped(row: Row, width: int, most_lines: int) -> list[Text]:
 
 def _with_origins(lines: list[Text], row: Row, room: int, most_lines: int) -> list[Text]:
     """Under the call or, where it may take only one line, in the room that it leaves."""
-    if not row.origins:
+    if not (origins := row.origins()):
         return lines
     if most_lines > 1:
-        return lines + [Text(shorten(f"  ← {each}", room), "dim") for each in row.origins]
+        return lines + [Text(shorten(f"  ← {each}", room), "dim") for each in origins]
     if (spare := room - lines[0].cell_len) > 2 * _FEWEST_WORD_CELLS:
-        lines[0].append(shorten(f"  ← {' · '.join(row.origins)}", spare), "dim")
+        lines[0].append(shorten(f"  ← {' · '.join(origins)}", spare), "dim")
     return lines
 
 

@@ -1,5 +1,6 @@
 """The rows of a sequence. They have no width and no style: text, Mermaid and HTML draw them."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -55,5 +56,6 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     failed: bool = False
     growth: TripGrowth | None = None  # of a request
     scale: int = 0  # the conversation's largest prompt, which fills a bar
-    origins: tuple[str, ...] = ()  # of a call: where each argument came from
     rule: "Rule | None" = None  # of a finding
+    # Where each argument of a call came from. It searches the history, so only drawn rows ask.
+    origins: Callable[[], list[str]] = list

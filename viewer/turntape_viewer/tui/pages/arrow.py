@@ -78,7 +78,7 @@ def _subject(row: Row) -> Pieces:
             yield from content.parts(each for each in parts if not isinstance(each, ToolResult))
         case ToolCall():
             yield from content.part(row.subject)
-            for origin in row.origins:
+            for origin in row.origins():
                 yield from content.remark(f"← {origin}")
         case ToolResult():
             yield from content.parts(row.subject.parts)

@@ -1,11 +1,12 @@
 """Writes that the user was not asked about."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from turntape.analysis.checks.findings import Fault, excerpt, rule
 from turntape.analysis.checks.names import words
 from turntape.analysis.checks.subject import Subject
+from turntape.analysis.growth.prompts import Prompt
 from turntape.model import Message
 
 _ASKING_TOOLS = {"ask", "confirm", "confirmation", "approve", "approval", "human", "elicit"}
@@ -37,15 +38,19 @@ _AGREEMENT = re.compile(
     fix="Have the model ask users first, and let the application hold the call until they agree.",
 )
 def unconfirmed_write(subject: Subject) -> Iterator[Fault]:
-    for made in subject.calls:
-        prompt = subject.prompts.by_trip.get(made.trip.id)
-        if prompt and subject.toolbox.writes(made) and (lack := _lack_of_consent(prompt.messages)):
+    writes = list(filter(subject.toolbox.writes, subject.calls))
+    lacks: dict[str | None, str | None] = {}
+    for trip_id, prompt in subject.prompts.by_trip.items() if writes else ():
+        lacks[trip_id] = _lack_of_consent(prompt, lacks.get(prompt.trip.parent))
+    for made in writes:
+        if lack := lacks.get(made.trip.id):
             yield Fault.of_call(made, f"{excerpt(made.call.name)} writes, and was called {lack}.")
 
 
-def _lack_of_consent(messages: Sequence[Message]) -> str | None:
-    """Goes back through the turn to the user's message, and to what the model said before it."""
-    for index in reversed(range(len(messages))):
+def _lack_of_consent(prompt: Prompt, inherited: str | None) -> str | None:
+    """Goes back to the user's message, and to what the model said before it."""
+    messages = prompt.messages
+    for index in reversed(range(prompt.kept, len(messages))):
         message = messages[index]
         if _asks_through_a_tool(message):
             return None
@@ -55,7 +60,7 @@ def _lack_of_consent(messages: Sequence[Message]) -> str | None:
             if _QUESTION.search(_SMALL_TALK.sub("", said)):
                 return "after the user said no" if _REFUSAL.match(message.text) else None
             return None if _AGREEMENT.search(message.text) else "without asking the user first"
-    return None  # The start of the turn was not recorded.
+    return inherited
 
 
 def _asks_through_a_tool(message: Message) -> bool:
