@@ -43,6 +43,8 @@ def read_tool_definitions(path: Path) -> tuple[ToolDefinition, ...]:
 
 
 def tool_definitions_in(document: Json, name: str) -> tuple[ToolDefinition, ...]:
+    if document is None:
+        raise TurntapeError(f"{name} is empty. Give a list of tools, as JSON or YAML.")
     tools = []
     for number, entry in enumerate(_entries(document), 1):
         if not as_text(as_object(entry).get("name")):

@@ -31,7 +31,7 @@ def test_every_providers_shape_gives_the_same_tool(tmp_path, document):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "tool 1 has no name"),
+        ("", "is empty"),
         ("[{name: a}, {description: b}]", "tool 2 has no name"),
         ("[{name: a, parameters: 3}]", "schema of a"),
         ('[{"name": ', "line"),

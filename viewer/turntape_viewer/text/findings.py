@@ -46,7 +46,9 @@ def summary(report: CheckReport) -> str:
         f"{plural(report.conversations, 'conversation')} with {plural(report.calls, 'tool call')}"
     )
     if not (report.conversations or report.calls):
-        return f"{found or 'No findings'}. There was no traffic to check."
+        if not (found or report.definitions):
+            return "There is no conversation or tool call here to check."
+        scope = plural(report.definitions, "definition") if report.definitions else "the traffic"
     return f"{found or 'No findings'} in {scope}."
 
 

@@ -24,6 +24,7 @@ class CheckReport:
     findings: list[Finding]  # the worst first
     conversations: int
     calls: int
+    definitions: int  # those that the user supplied
     undefined_calls: int  # those with no definitions to hold them to
     schema_gaps: dict[str, str]  # for a tool, the keyword that could not be applied
 
@@ -70,6 +71,7 @@ class Checker:
             findings=findings,
             conversations=self._conversations,
             calls=self._called.total(),
+            definitions=len(self._settings.definitions),
             undefined_calls=self._undefined_calls,
             schema_gaps=self._validator.gaps,
         )

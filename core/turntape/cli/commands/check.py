@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from turntape.display import one_line, plural
 
 if TYPE_CHECKING:
     from turntape.analysis.checks import CheckReport
+    from turntape.model import Conversation
 
 
 class _Command(click.Command):
@@ -66,7 +68,8 @@ def command(
     else:
         with reading.open() as store:
             picked = store.conversation(conversation_id).id if conversation_id else None
-            report = check(traffic_in(Selection(store, reading.filters, picked)), settings)
+            traffic = traffic_in(Selection(store, reading.filters, picked))
+            report = check(_with_progress(traffic), settings)
     if as_json:
         print_json_lines(map(finding_row, report.findings))
     else:
@@ -76,6 +79,13 @@ def command(
     _warn_of_gaps(report)
     if any(finding.rule.name in settings.failing for finding in report.findings):
         raise click.exceptions.Exit(FOUND_DIFFERENCE)
+
+
+def _with_progress(traffic: Iterator["Conversation"]) -> Iterator["Conversation"]:
+    with console(stderr=True).status("Checking") as status:
+        for count, conversation in enumerate(traffic, 1):
+            status.update(f"Checking conversation {count:,}")
+            yield conversation
 
 
 def _has_traffic(reading: Reading) -> bool:
