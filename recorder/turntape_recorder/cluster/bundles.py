@@ -37,7 +37,8 @@ def parse_batch(
 
 
 def bundle_frame(bundles: dict[int, bytes]) -> pd.DataFrame:
-    content = pd.Series(list(bundles.values()), dtype=pd.ArrowDtype(pa.large_binary()))
+    # Given the list itself, pandas would first pad every bundle to the size of the largest.
+    content = pd.arrays.ArrowExtensionArray(pa.array(bundles.values(), pa.large_binary()))
     return pd.DataFrame({"node": pd.Series(list(bundles), dtype="int64"), "content": content})
 
 
@@ -68,7 +69,8 @@ class _Packer:
         added = Added()
         for entry in filter(None, self._entries.read(captures)):
             node = self._first_node + len(self._captures)
-            self._captures.append(self._compressor.compress(pickle.dumps(entry.capture)))
+            packed = self._compressor.compress(pickle.dumps(entry.capture))
+            self._captures.append(bytes(memoryview(packed)))  # Uncopied, it keeps its full room.
             self._handles += [(node, *each) for each in _handles_of(entry)]
             added.round_trips += entry.trip is not None
             added.tool_exchanges += entry.trip is None
