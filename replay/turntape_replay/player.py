@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from turntape import dialects
 from turntape.dialects.base import WireReply
 from turntape.errors import TurntapeError
-from turntape.exchange import endpoint_of, read_request
 from turntape.model import Capture, Failure, Origin, Request, RoundTrip
+from turntape.parsing.exchange import endpoint_of, read_request
 from turntape.tape import Tape
 from turntape.tape.captures import wire_reply
 from turntape_replay.matcher import Matcher, Unrecorded, UsedUp

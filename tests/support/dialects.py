@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from tests.support.shared import json_lines, shared
 from turntape import dialects, safe_yaml
-from turntape.exchange import read_request
 from turntape.model import (
     Capture,
     Media,
@@ -23,6 +22,7 @@ from turntape.model import (
     ToolResult,
     Usage,
 )
+from turntape.parsing.exchange import read_request
 from turntape_recorder.formats import cassette
 
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"

@@ -6,8 +6,8 @@ from itertools import batched
 import msgspec
 from msgspec.structs import replace
 
-from turntape.bodies import DIGEST_SIZE, Digest, Outline
 from turntape.model import Capture
+from turntape.parsing.bodies import DIGEST_SIZE, Digest, Outline
 from turntape.store.blocks import Blocks
 from turntape.store.database import Database
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
-from turntape.entries import Entry
-from turntape.identity import Sighting, exact_digest, sighting_of, tell_apart
 from turntape.jsonvalue import as_object, dump, parse
 from turntape.linking import Gists, keys_of
+from turntape.parsing.entries import Entry
+from turntape.parsing.identity import Sighting, exact_digest, sighting_of, tell_apart
 from turntape.store.archive import Archive
 from turntape.store.database import ANY_OF, as_json_list, to_microseconds
 from turntape.store.loading import Loader

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from turntape.exchange import endpoint_of, read_exchange, settle
-from turntape.history import RequestReader
 from turntape.model import RoundTrip
+from turntape.parsing.exchange import endpoint_of, read_exchange, settle
+from turntape.parsing.request_reader import RequestReader
 from turntape.store.archive import Archive
 from turntape.store.trip_rows import summary_of
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from turntape.bodies import Digest, Outline
 from turntape.display import decoded
-from turntape.exchange import read_reply
 from turntape.jsonvalue import Json, parse
 from turntape.model import Capture
+from turntape.parsing.bodies import Digest, Outline
+from turntape.parsing.exchange import read_reply
 from turntape.store.archive import Archive
 
 # Their values are the wire format's own words, so "user" or "text" would match everything.

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from turntape.entries import EntryReader
 from turntape.filters import NO_FILTERS, Filters
 from turntape.model import (
     Capture,
@@ -17,6 +16,7 @@ from turntape.model import (
     ToolExchange,
     TripSummary,
 )
+from turntape.parsing.entries import EntryReader
 from turntape.store import upkeep
 from turntape.store.archive import Archive
 from turntape.store.database import Database

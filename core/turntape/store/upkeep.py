@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import batched, groupby
 from operator import itemgetter
 
-from turntape.entries import EntryReader
 from turntape.errors import TurntapeError
+from turntape.parsing.entries import EntryReader
 from turntape.store.archive import Archive
 from turntape.store.blocks import Blocks
 from turntape.store.database import ANY_OF, Database, as_json_list, to_microseconds

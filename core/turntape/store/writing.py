@@ -4,8 +4,8 @@ import sqlite3
 
 import msgspec
 
-from turntape.bodies import Digest
-from turntape.entries import Entry
+from turntape.parsing.bodies import Digest
+from turntape.parsing.entries import Entry
 from turntape.store.archive import Archive, record_of
 from turntape.store.blocks import Packed
 from turntape.store.database import Database

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import zstandard
 
-from turntape.entries import Entry, EntryReader
 from turntape.errors import TurntapeError
 from turntape.filters import NO_FILTERS, Filters
-from turntape.identity import call_id
 from turntape.linking.keys import Mark, mark
 from turntape.model import Capture
+from turntape.parsing.entries import Entry, EntryReader
+from turntape.parsing.identity import call_id
 from turntape.store import Added
 from turntape_recorder.cluster.families import eldest_relatives
 from turntape_recorder.importer.loading import Rules, Step, load

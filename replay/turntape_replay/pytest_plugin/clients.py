@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import pytest
 
 from turntape.dialects.base import WireReply
-from turntape.exchange import endpoint_of
 from turntape.model import Capture
+from turntape.parsing.exchange import endpoint_of
 from turntape_replay.player import sent_request
 
 type Keep = Callable[[WireReply], WireReply]

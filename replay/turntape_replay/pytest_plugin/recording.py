@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turntape.dialects.base import WireReply
-from turntape.exchange import endpoint_of, round_trip
 from turntape.model import Capture, Conversation, Origin, RoundTrip
+from turntape.parsing.exchange import endpoint_of, round_trip
 from turntape.redaction import find_keys, scrub
 from turntape.tape import write_tape
 from turntape.tool_traffic import mcp_method, read_tool_exchange

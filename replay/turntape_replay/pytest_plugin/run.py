@@ -13,8 +13,8 @@ import pytest
 from turntape.dialects.base import WireReply
 from turntape.display import visible
 from turntape.errors import TurntapeError
-from turntape.exchange import endpoint_of, read_request
 from turntape.model import Capture, Conversation, Request, RoundTrip, Usage
+from turntape.parsing.exchange import endpoint_of, read_request
 from turntape.tape import Tape, read_tape
 from turntape_replay.credentials import variables_set
 from turntape_replay.generate import tape_at

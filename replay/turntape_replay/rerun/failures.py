@@ -6,8 +6,8 @@ from turntape.analysis.limits.classify import classify, is_refusal
 from turntape.analysis.limits.hints import stated_wait_s
 from turntape.analysis.limits.rules import provider_of
 from turntape.display import one_line
-from turntape.exchange import BROKEN_CONNECTION
 from turntape.model import Failure, RoundTrip
+from turntape.parsing.exchange import BROKEN_CONNECTION
 from turntape_replay.rerun.endpoint import Endpoint
 
 _TRIES_WHEN_THROTTLED = 7  # The waits add up to more than a quota's minute.

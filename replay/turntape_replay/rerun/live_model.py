@@ -15,9 +15,9 @@ from turntape import dialects, prices
 from turntape.analysis.figures import tokens_of
 from turntape.dialects.base import WireRequest
 from turntape.errors import TurntapeError
-from turntape.exchange import endpoint_of, round_trip
 from turntape.jsonvalue import as_object, as_text, parse
 from turntape.model import Capture, Failure, Origin, Request, RoundTrip, Usage
+from turntape.parsing.exchange import endpoint_of, round_trip
 from turntape.redaction import scrub
 from turntape_replay.rerun.endpoint import Endpoint
 from turntape_replay.rerun.failures import answer_of, explain, failure_of, wait_before_retry_s

@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from turntape.dialects.base import Dialect
-from turntape.exchange import read_request
 from turntape.jsonvalue import Json, as_object
 from turntape.model import (
     CachePoint,
@@ -22,6 +21,7 @@ from turntape.model import (
     ToolResult,
     Unknown,
 )
+from turntape.parsing.exchange import read_request
 
 _REMOTE_TOOLS = {"mcp_servers", "mcpServers", "server_url", "connector_id", "mcp_server_name"}
 _SPELLING = {"stream_options", "max_tokens_field", "anthropic_version", "family"}  # no loss

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from turntape import dialects
 from turntape.errors import TurntapeError
-from turntape.exchange import read_reply
 from turntape.jsonvalue import dump
 from turntape.model import Capture, Message, Origin, Reply, Request, Text, ToolCall
+from turntape.parsing.exchange import read_reply
 from turntape.redaction import KEY_PATTERNS, Redactor, find_keys
 
 ADDRESS = "haruka.morikawa@example.com"

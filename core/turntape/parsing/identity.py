@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from turntape.bodies import Outline, digest_of
-from turntape.exchange import request_id_of
 from turntape.jsonvalue import canonical, parse
 from turntape.linking.keys import Mark, mark
 from turntape.model import Capture, CaptureKind, RoundTrip
+from turntape.parsing.bodies import Outline, digest_of
+from turntape.parsing.exchange import request_id_of
 
 _ID_LENGTH = 20
 

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import msgspec
 
 from turntape import dialects
-from turntape.bodies import Fetch, Outline, cut
 from turntape.dialects.base import Dialect, Route
-from turntape.history import RequestReader
 from turntape.model import Capture, Failure, LogFacts, Reply, Request, RoundTrip, Usage
+from turntape.parsing.bodies import Fetch, Outline, cut
+from turntape.parsing.request_reader import RequestReader
 
 BROKEN_CONNECTION = "ConnectionError"  # the code of a call that got no reply
 

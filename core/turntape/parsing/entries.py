@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from turntape.bodies import Digest, Outline, cut
-from turntape.exchange import endpoint_of, read_exchange, settle
-from turntape.history import RequestReader
-from turntape.identity import Occurrences, call_id
 from turntape.linking import Gists, Keys, keys_of
 from turntape.model import Capture, RoundTrip
+from turntape.parsing.bodies import Digest, Outline, cut
+from turntape.parsing.exchange import endpoint_of, read_exchange, settle
+from turntape.parsing.identity import Occurrences, call_id
+from turntape.parsing.request_reader import RequestReader
 from turntape.redaction import scrub
 from turntape.tool_matching import names_in, spellings
 from turntape.tool_traffic import is_mcp, read_tool_exchange

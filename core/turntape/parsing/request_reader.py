@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turntape.bodies import Digest, Fetch, Outline
 from turntape.dialects.base import Dialect, Route
 from turntape.jsonvalue import parse
 from turntape.model import CachePoint, Message, Request, ToolResult
+from turntape.parsing.bodies import Digest, Fetch, Outline
 
 
 class _Item(NamedTuple):

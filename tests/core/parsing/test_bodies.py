@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turntape.bodies import cut
+from turntape.parsing.bodies import cut
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=200),
