@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.aws import aws, moto_server  # noqa: F401
+
 settings.register_profile(
     "quick",
     derandomize=True,

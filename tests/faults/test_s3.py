@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from tests.support.aws import aws, moto_server, s3_error  # noqa: F401
+from tests.support.aws import s3_error
 from tests.support.cli import turntape, turntape_json
 from tests.support.faults import contents
 from tests.support.logs import HOUR, lines, moved, write
@@ -15,7 +15,7 @@ OUTAGE = s3_error(500, "InternalError")
 
 
 @pytest.fixture
-def s3(aws, tmp_path):  # noqa: F811
+def s3(aws, tmp_path):
     """s3://logs has six objects of 8 records, and a seventh whose reply is in data/."""
     folder = tmp_path / "bucket" / HOUR
     scattered_log(folder, conversations=6, files=6)
@@ -54,7 +54,7 @@ def test_credentials_that_expire_stop_the_import_with_how_to_go_on(s3, store, af
     assert_the_next_import_completes(s3, store)
 
 
-def test_credentials_that_expire_in_a_worker_process_do_the_same(aws, logs, clean, store):  # noqa: F811
+def test_credentials_that_expire_in_a_worker_process_do_the_same(aws, logs, clean, store):
     aws.upload(logs, "logs")
     aws.intercept = lambda call: EXPIRED if call.path == "/logs/020.json.gz" else None
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.awkward_log import awkward_log
-from tests.support.aws import aws, moto_server, s3_error  # noqa: F401
+from tests.support.aws import s3_error
 from tests.support.cli import turntape
 from tests.support.logs import lines, record, write
 from tests.support.scattered_log import scattered_log
@@ -20,7 +20,7 @@ def logs(tmp_path):
 
 
 @pytest.fixture
-def s3(aws):  # noqa: F811
+def s3(aws):
     aws.client("s3").create_bucket(Bucket="tables")
     return aws
 

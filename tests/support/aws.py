@@ -1,7 +1,4 @@
-"""moto's server on loopback, behind a gate that notes each request and can make one fail.
-
-Use it with `from tests.support.aws import aws, moto_server  # noqa: F401`.
-"""
+"""moto's server on loopback, behind a gate that notes each request and can make one fail."""
 
 import logging
 import threading

@@ -6,8 +6,6 @@ import time
 
 import pytest
 
-from tests.support.aws import aws, moto_server  # noqa: F401
-
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -45,7 +43,7 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def started_cluster(moto_server, tmp_path_factory):  # noqa: F811
+def started_cluster(moto_server, tmp_path_factory):
     pytest.importorskip("distributed")
     folder = tmp_path_factory.mktemp("cluster")
     own = {"AWS_ENDPOINT_URL": moto_server.url, "AWS_MAX_ATTEMPTS": "1", "TMPDIR": str(folder)}

@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import json
 import signal
 import subprocess
@@ -7,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.aws import aws, moto_server, s3_error  # noqa: F401
+from tests.support.aws import s3_error
 from tests.support.cli import turntape, turntape_json
 from tests.support.logs import HOUR, lines, moved, record, write
 from turntape.store import Store

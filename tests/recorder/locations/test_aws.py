@@ -1,10 +1,9 @@
-# ruff: noqa: F811
 import json
 import time
 
 import pytest
 
-from tests.support.aws import aws, moto_server, s3_error  # noqa: F401
+from tests.support.aws import s3_error
 from tests.support.cli import turntape, turntape_json
 from tests.support.logs import HOUR, lines, moved, record
 from tests.support.shared import generate_logs
