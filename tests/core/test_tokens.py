@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.awkward_log import SAMPLES
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from turntape import tokens, vocabulary
 from turntape.errors import TurntapeError
 

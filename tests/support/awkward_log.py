@@ -1,9 +1,6 @@
 """A composed Bedrock log whose text would do harm if it were taken for anything but text."""
 
 import json
-from pathlib import Path
-
-SAMPLES = Path(__file__).parents[2] / "sample_logs"
 
 SCRIPT = "</pre></script><script>document.title='ran'</script><img src=x onerror=alert(1)>"
 QUESTION = f"[/INST] \x1b[2J\x1b]0;title\x07 {SCRIPT}"

@@ -12,6 +12,7 @@ from turntape.store import Store
 from turntape_recorder.proxy.session import Session, Settings, recording
 
 PATIENCE_S = 60
+CHAT_PATH = "/v1/chat/completions"
 
 
 def wait_for(condition):

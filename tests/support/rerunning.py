@@ -1,7 +1,6 @@
 """Rerun a tape against a scripted model on loopback."""
 
 import json
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,8 +8,6 @@ from msgspec.structs import replace
 from tests.support.cli import turntape
 from tests.support.composed_turns import call, composed
 from tests.support.model_server import ModelServer, calls
-
-SAMPLES = Path(__file__).parents[2] / "sample_logs"
 
 WEATHER = composed(
     ("Weather in Oslo?", [(call("weather", city="Oslo"), "snow")], "It snows."),
@@ -41,9 +38,10 @@ def rerun_against(script, *arguments, **server):
     return Outcome(result.exit_code, rows, result.stderr, model)
 
 
-def with_requests(change, conversation=WEATHER, **fields):
-    trips = (replace(t, request=change(t.request), **fields) for t in conversation.round_trips)
-    return replace(conversation, round_trips=tuple(trips))
+def weather_with(change, **fields):
+    """`WEATHER` with `change` applied to each request, and `fields` set in each round trip."""
+    trips = (replace(t, request=change(t.request), **fields) for t in WEATHER.round_trips)
+    return replace(WEATHER, round_trips=tuple(trips))
 
 
 def together(*replies):

@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
-from tests.support.awkward_log import SAMPLES, SCRIPT, awkward_log
+from tests.support.awkward_log import SCRIPT, awkward_log
 from tests.support.cli import turntape
+from tests.support.paths import SAMPLES
 
 # The page forbids scripts, so another page holds it in a frame and takes the measurements.
 INSPECTOR = """<iframe src="page.html" width="{width}" height="800"></iframe><script>

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 import pyarrow.parquet
 import pytest
 
-from tests.support.awkward_log import ANSWER, LARGEST, SAMPLES, awkward_log
+from tests.support.awkward_log import ANSWER, LARGEST, awkward_log
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from turntape.atomic import replacing
 
 

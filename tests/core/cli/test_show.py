@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 import pytest
 from rich.cells import cell_len
 
-from tests.support.awkward_log import SAMPLES, awkward_log
+from tests.support.awkward_log import awkward_log
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from tests.support.shared import shared
 
 ENTITY = re.compile(r"#(\d+);")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.awkward_log import LARGEST, SAMPLES, awkward_log
+from tests.support.awkward_log import LARGEST, awkward_log
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from turntape.exports.tables import TABLES
 
 

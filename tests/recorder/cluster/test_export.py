@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from tests.support.awkward_log import SAMPLES
 from tests.support.aws import s3_error
 from tests.support.cli import turntape
 from tests.support.logs import lines, record, write
+from tests.support.paths import SAMPLES
 from tests.support.scattered_log import add_duplicates, scattered_log
 from tests.support.shared import generate_logs
 from tests.support.tables import exported, query, tables_in, tables_of_an_import

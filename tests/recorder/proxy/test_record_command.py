@@ -15,14 +15,13 @@ import pytest
 
 from tests.support.cli import turntape
 from tests.support.model_server import ModelServer, Streamed
-from tests.support.recording import PATIENCE_S, chat, stored_trips, wait_for
+from tests.support.recording import CHAT_PATH, PATIENCE_S, chat, stored_trips, wait_for
 from tests.support.server import Response, ca_file, closed_port
 
 TURNTAPE = Path(sys.executable).with_name("turntape")
-PATH = "/v1/chat/completions"
 ASK = f"""
 import json, sys, urllib.request
-urllib.request.urlopen(sys.argv[1] + {PATH!r}, json.dumps({chat()!r}).encode()).read()
+urllib.request.urlopen(sys.argv[1] + {CHAT_PATH!r}, json.dumps({chat()!r}).encode()).read()
 """
 COUNT_SIGNALS = """
 import signal
@@ -182,7 +181,9 @@ def test_stopping_with_a_stream_open_stores_it_and_prints_one_line(tmp_path):
     step = Streamed("Hello.", lambda index: index == 0 or has_stopped.wait())
     with ModelServer([step]) as model, running(TURNTAPE, "record") as process:
         proxy = read_exports(process).split("=")[-1].strip()
-        with httpx.stream("POST", model.url + PATH, json=chat(stream=True), proxy=proxy) as reply:
+        with httpx.stream(
+            "POST", model.url + CHAT_PATH, json=chat(stream=True), proxy=proxy
+        ) as reply:
             lines = reply.iter_lines()
             next(line for line in lines if "Hello" in line)
             process.terminate()
@@ -213,7 +214,7 @@ def test_calls_that_had_ended_survive_kill_9_under_load(tmp_path):
         client = httpx.Client(proxy=read_exports(process).split("=")[-1].strip())
         [writer] = psutil.Process(process.pid).children()
         for worker in range(4):
-            pool.submit(keep_asking, client, model.url + PATH, worker)
+            pool.submit(keep_asking, client, model.url + CHAT_PATH, worker)
         wait_for(lambda: len(ended) >= 100)
         before_the_kill = set(ended)
         wait_for(lambda: len(ended) >= len(before_the_kill) + 20)

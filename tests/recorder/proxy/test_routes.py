@@ -16,11 +16,9 @@ import pytest
 
 from tests.support.cli import turntape
 from tests.support.model_server import ModelServer
-from tests.support.recording import chat, recorded
+from tests.support.recording import CHAT_PATH, chat, recorded
 from tests.support.server import Server, ca_file, closed_port, json_response
 from turntape.home import home
-
-PATH = "/v1/chat/completions"
 
 
 def trusting_only_the_server():
@@ -37,7 +35,12 @@ def test_upstream_stands_in_for_a_model_server(tmp_path, monkeypatch):
             httpx.post(f"{proxy.session.url}/chat/completions", json=chat(), headers=signed)
             httpx.get(f"{proxy.session.url}/v1/usage")
 
-    assert [each.path for each in model.received] == ["/v1/models", PATH, PATH, "/v1/usage"]
+    assert [each.path for each in model.received] == [
+        "/v1/models",
+        CHAT_PATH,
+        CHAT_PATH,
+        "/v1/usage",
+    ]
     assert model.received[1].headers["host"] == f"127.0.0.1:{model.port}"
     assert (len(proxy.trips()), proxy.tool_exchanges()) == (2, [])
     assert "cannot go through --upstream" in proxy.told("signed")
@@ -77,11 +80,11 @@ def test_a_password_keeps_other_clients_out(tmp_path):
         recorded(tmp_path, password="open-sesame") as proxy,
     ):
         with httpx.Client(proxy=proxy.session.url.replace("//", "//me:wrong@")) as stranger:
-            assert stranger.post(plain.url + PATH, json=chat()).status_code == 407
+            assert stranger.post(plain.url + CHAT_PATH, json=chat()).status_code == 407
             with pytest.raises(httpx.ProxyError, match="407"):
-                stranger.post(secure.url + PATH, json=chat())
+                stranger.post(secure.url + CHAT_PATH, json=chat())
         for model in (plain, secure):
-            httpx.post(model.url + PATH, json=chat()).raise_for_status()
+            httpx.post(model.url + CHAT_PATH, json=chat()).raise_for_status()
 
     assert len(proxy.trips()) == len(plain.received + secure.received) == 2
     assert "proxy-authorization" not in plain.received[0].headers
@@ -91,9 +94,9 @@ def test_a_password_keeps_other_clients_out(tmp_path):
 def test_a_server_that_cannot_be_verified_is_left_to_the_client(tmp_path):
     with ModelServer(tls=True) as model, recorded(tmp_path, upstream_cas=()) as proxy:
         with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
-            httpx.post(model.url + PATH, json=chat())
+            httpx.post(model.url + CHAT_PATH, json=chat())
         assert model.received == []
-        trusting = httpx.post(model.url + PATH, json=chat(), verify=trusting_only_the_server())
+        trusting = httpx.post(model.url + CHAT_PATH, json=chat(), verify=trusting_only_the_server())
         assert trusting.status_code == 200
 
     assert "--upstream-ca FILE" in proxy.told("cannot be verified")
@@ -106,7 +109,7 @@ def test_an_upstream_that_cannot_be_verified_gets_no_request(tmp_path):
         recorded(tmp_path, upstream=model.url, upstream_cas=()) as proxy,
         pytest.raises(httpx.TransportError),
     ):
-        httpx.post(proxy.session.url + PATH, json=chat())
+        httpx.post(proxy.session.url + CHAT_PATH, json=chat())
 
     assert model.received == []
     assert "verify failed" in proxy.trips()[0].error.message
@@ -116,9 +119,9 @@ def test_an_upstream_that_cannot_be_verified_gets_no_request(tmp_path):
 def test_a_client_that_rejects_the_ca_is_told_the_fix_and_passes_when_it_retries(tmp_path):
     with ModelServer(tls=True) as model, recorded(tmp_path) as proxy:
         with pytest.raises(httpx.ConnectError):
-            httpx.post(model.url + PATH, json=chat(), verify=trusting_only_the_server())
+            httpx.post(model.url + CHAT_PATH, json=chat(), verify=trusting_only_the_server())
         proxy.told("passes unrecorded")
-        httpx.post(model.url + PATH, json=chat(), verify=trusting_only_the_server())
+        httpx.post(model.url + CHAT_PATH, json=chat(), verify=trusting_only_the_server())
 
     assert f"make it trust {home() / 'ca'}" in proxy.told("refused turntape's certificate")
     assert len(model.received) == 1
@@ -167,10 +170,10 @@ def test_calls_go_out_through_the_company_proxy_and_trust_its_ca(tmp_path, monke
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(ca_file()))
         with recorded(tmp_path, upstream_cas=(), skip_hosts=(skipped.url,)) as proxy:
             for model in (plain, secure, skipped, exempt):
-                httpx.post(model.url + PATH, json=chat(model.url)).raise_for_status()
+                httpx.post(model.url + CHAT_PATH, json=chat(model.url)).raise_for_status()
 
     assert {head.partition(" HTTP/")[0] for head in relay.heads} == {
-        f"POST {plain.url}{PATH}",
+        f"POST {plain.url}{CHAT_PATH}",
         f"CONNECT 127.0.0.1:{secure.port}",
         f"CONNECT 127.0.0.1:{skipped.port}",
     }
@@ -188,7 +191,7 @@ def test_a_company_proxy_that_is_down_is_named_and_not_gone_around(tmp_path, mon
         recorded(tmp_path) as proxy,
         pytest.raises(httpx.TransportError),
     ):
-        httpx.post(model.url + PATH, json=chat())
+        httpx.post(model.url + CHAT_PATH, json=chat())
 
     assert proxy.told("unset HTTPS_PROXY").startswith(f"The proxy at {down} cannot be reached")
     assert model.received == []
@@ -198,7 +201,7 @@ def test_variables_that_already_name_this_proxy_make_no_loop(tmp_path, monkeypat
     port = closed_port()
     monkeypatch.setenv("HTTP_PROXY", f"http://localhost:{port}")
     with ModelServer() as model, recorded(tmp_path, port=port):
-        assert httpx.post(model.url + PATH, json=chat()).status_code == 200
+        assert httpx.post(model.url + CHAT_PATH, json=chat()).status_code == 200
 
 
 def test_the_variables_of_an_ended_recording_name_no_company_proxy(tmp_path, monkeypatch):
@@ -206,4 +209,4 @@ def test_the_variables_of_an_ended_recording_name_no_company_proxy(tmp_path, mon
     for name in ("http_proxy", "TURNTAPE_PROXY"):
         monkeypatch.setenv(name, ended)
     with ModelServer() as model, recorded(tmp_path):
-        assert httpx.post(model.url + PATH, json=chat()).status_code == 200
+        assert httpx.post(model.url + CHAT_PATH, json=chat()).status_code == 200

@@ -17,10 +17,9 @@ import pytest
 import zstandard
 
 from tests.support.model_server import ModelServer, Streamed
-from tests.support.recording import PATIENCE_S, chat, recorded, wait_for
+from tests.support.recording import CHAT_PATH, PATIENCE_S, chat, recorded, wait_for
 from tests.support.server import Response, Server, certificate_file, closed_port, json_response
 
-PATH = "/v1/chat/completions"
 REPLY = json.dumps({"choices": [{"message": {"content": "Hi."}, "finish_reason": "stop"}]}).encode()
 EVENT = b'data: {"choices": [{"delta": {"content": "So far"}}]}\n\n'
 
@@ -42,7 +41,7 @@ def test_a_stream_passes_chunk_by_chunk_and_is_timed(proxy, client):
     step = Streamed("Hello there.", lambda index: index == 0 or has_first.wait())
     with (
         ModelServer([step], tls=True) as model,
-        client.stream("POST", model.url + PATH, json=chat(stream=True)) as response,
+        client.stream("POST", model.url + CHAT_PATH, json=chat(stream=True)) as response,
     ):
         received = b""
         for chunk in response.iter_raw():
@@ -63,7 +62,7 @@ def test_a_stream_that_the_client_drops_is_stored_as_far_as_it_got(proxy, client
         is_stored.wait()
 
     with Server(lambda _: Response(stalling())) as model:
-        with client.stream("POST", model.url + PATH, json=chat(stream=True)) as response:
+        with client.stream("POST", model.url + CHAT_PATH, json=chat(stream=True)) as response:
             next(response.iter_raw())
         [(trip, capture)] = proxy.trips_to(model)
         is_stored.set()
@@ -77,7 +76,7 @@ def test_a_stream_that_the_server_cuts_is_stored_and_the_client_sees_the_cut(pro
         ModelServer([Streamed("Hello there.", cut_after=1)]) as model,
         pytest.raises(httpx.RemoteProtocolError),
     ):
-        client.post(model.url + PATH, json=chat(stream=True))
+        client.post(model.url + CHAT_PATH, json=chat(stream=True))
 
     [(trip, _)] = proxy.trips_to(model)
     assert trip.reply.text.startswith("Hello")
@@ -89,7 +88,7 @@ def test_a_connection_that_fails_is_stored_as_an_error(proxy, client, scheme):
     nobody = SimpleNamespace(port=closed_port())
 
     with pytest.raises(httpx.TransportError):
-        client.post(f"{scheme}://127.0.0.1:{nobody.port}{PATH}", json=chat("Anyone?"))
+        client.post(f"{scheme}://127.0.0.1:{nobody.port}{CHAT_PATH}", json=chat("Anyone?"))
 
     [(trip, _)] = proxy.trips_to(nobody)
     assert (trip.status, trip.error.code) == (None, "ConnectionError")
@@ -111,7 +110,7 @@ def test_compressed_bodies_pass_as_they_are_and_are_stored_plain(proxy, client, 
     sent, answered = compress(plain), compress(REPLY)
     with (
         Server(lambda _: Response(answered, headers=headers)) as model,
-        client.stream("POST", model.url + PATH, content=sent, headers=headers) as response,
+        client.stream("POST", model.url + CHAT_PATH, content=sent, headers=headers) as response,
     ):
         assert b"".join(response.iter_raw()) == answered
 
@@ -124,7 +123,7 @@ def test_a_compressed_stream_that_was_cut_keeps_what_arrived(proxy, client):
     packer = zlib.compressobj(wbits=31)
     start = packer.compress(EVENT) + packer.flush(zlib.Z_SYNC_FLUSH)
     with Server(lambda _: Response(start, headers={"content-encoding": "gzip"})) as model:
-        client.post(model.url + PATH, json=chat(stream=True))
+        client.post(model.url + CHAT_PATH, json=chat(stream=True))
 
     assert proxy.trips_to(model)[0][0].reply.text == "So far"
 
@@ -132,7 +131,7 @@ def test_a_compressed_stream_that_was_cut_keeps_what_arrived(proxy, client):
 def test_a_body_that_expands_without_bound_is_left_out_with_the_reason(proxy, client):
     huge = zstandard.compress(bytes(65 * 2**20))
     with Server(lambda _: Response(REPLY)) as model:
-        client.post(model.url + PATH, content=huge, headers={"content-encoding": "zstd"})
+        client.post(model.url + CHAT_PATH, content=huge, headers={"content-encoding": "zstd"})
 
     [trip] = wait_for(lambda: [trip for trip in proxy.trips() if trip.missing])
     assert "larger than 64 MiB" in trip.missing
@@ -163,7 +162,7 @@ def test_http2_is_spoken_on_both_sides(proxy, client):
     model = SimpleNamespace(port=listener.getsockname()[1])
     threading.Thread(target=serve_http2, args=(listener,), daemon=True).start()
 
-    response = client.post(f"https://127.0.0.1:{model.port}{PATH}", json=chat())
+    response = client.post(f"https://127.0.0.1:{model.port}{CHAT_PATH}", json=chat())
 
     assert (response.http_version, response.content) == ("HTTP/2", REPLY)
     assert proxy.trips_to(model)[0][0].reply.text == "Hi."
@@ -171,14 +170,14 @@ def test_http2_is_spoken_on_both_sides(proxy, client):
 
 def test_http2_is_not_offered_for_a_server_without_it(client):
     with ModelServer(tls=True) as model:
-        assert client.post(model.url + PATH, json=chat()).http_version == "HTTP/1.1"
+        assert client.post(model.url + CHAT_PATH, json=chat()).http_version == "HTTP/1.1"
 
 
 def test_the_conversation_header_groups_calls_and_a_tag_only_labels_them(proxy, client):
     with ModelServer() as model:
         for question, name in [("One?", "a"), ("Two?", "a"), ("Three?", "b")]:
             headers = {"X-Turntape-Conversation": name}
-            client.post(model.url + PATH, json=chat(question), headers=headers)
+            client.post(model.url + CHAT_PATH, json=chat(question), headers=headers)
 
     one, two, three = (trip for trip, _ in proxy.trips_to(model, 3))
     assert one.conversation == two.conversation != three.conversation
@@ -225,7 +224,7 @@ def test_a_tunnel_of_another_protocol_passes_untouched(proxy, opening):
 
 def test_a_gateways_reply_with_both_a_length_and_chunks_passes(proxy, client):
     with Server(lambda _: Response([REPLY], headers={"content-length": "5"})) as model:
-        assert client.post(model.url + PATH, json=chat()).content == REPLY
+        assert client.post(model.url + CHAT_PATH, json=chat()).content == REPLY
 
     assert proxy.trips_to(model)[0][0].reply.text == "Hi."
 
@@ -235,7 +234,7 @@ def test_other_traffic_leaves_no_trace(proxy, client):
         client.get(f"{server.url}/v1/models?UNRELATED")
         client.post(f"{server.url}/feed", json="UNRELATED", headers={"accept": "text/event-stream"})
         client.post(f"{server.url}/mcp", json={"jsonrpc": "2.0", "method": "eth_UNRELATED"})
-        client.post(server.url + PATH, json=chat())
+        client.post(server.url + CHAT_PATH, json=chat())
 
     assert len(proxy.trips_to(server)) == 1
     assert proxy.tool_exchanges() == []

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.cli import turntape_json
 from tests.support.model_server import ModelServer
-from tests.support.recording import chat, recorded, stored_trips, wait_for
+from tests.support.recording import CHAT_PATH, chat, recorded, stored_trips, wait_for
 from tests.support.server import Response, Server, closed_port
 from turntape.model import Capture, Origin
 from turntape.redaction import Redactor
@@ -23,14 +23,12 @@ from turntape.store import Store
 from turntape_recorder.proxy import status
 from turntape_recorder.proxy.rescue import RescueFile
 
-PATH = "/v1/chat/completions"
-
 
 def test_redaction_comes_before_the_store_and_not_before_the_wire(tmp_path):
     redactor = Redactor(["森川"])
     with ModelServer(["Write to ada@example.com today."]) as model:
         with recorded(tmp_path, redactor=redactor) as proxy:
-            answer = httpx.post(model.url + PATH, json=chat("森川?", stream=True))
+            answer = httpx.post(model.url + CHAT_PATH, json=chat("森川?", stream=True))
 
         [trip] = proxy.trips()
         assert model.requests[0].messages[0].text == "森川?"
@@ -41,7 +39,7 @@ def test_redaction_comes_before_the_store_and_not_before_the_wire(tmp_path):
 
 def test_a_body_that_cannot_be_parsed_is_kept(tmp_path):
     with Server(lambda _: Response(b"<html>")) as model, recorded(tmp_path) as proxy:
-        httpx.post(model.url + PATH, content=b'{"messages": [\xff')
+        httpx.post(model.url + CHAT_PATH, content=b'{"messages": [\xff')
 
     with Store.open(tmp_path) as store:
         assert store.captures(proxy.trips()[0].id)[0].request_body == b'{"messages": [\xff'
@@ -55,7 +53,7 @@ def test_traffic_flows_while_the_store_is_locked(tmp_path):
     ):
         other.execute("BEGIN IMMEDIATE")
         for number in range(3):
-            httpx.post(model.url + PATH, json=chat(f"Question {number}")).raise_for_status()
+            httpx.post(model.url + CHAT_PATH, json=chat(f"Question {number}")).raise_for_status()
 
     assert len(proxy.trips()) == 3
 
@@ -65,7 +63,9 @@ def test_calls_that_the_store_cannot_take_are_kept_for_a_later_import(tmp_path):
     with ModelServer() as model, recorded(tmp_path / "file" / "store") as proxy:
         for question in ("One?", "Two?"):
             headers = {"authorization": "Bearer PLANTED"}
-            httpx.post(model.url + PATH, json=chat(question), headers=headers).raise_for_status()
+            httpx.post(
+                model.url + CHAT_PATH, json=chat(question), headers=headers
+            ).raise_for_status()
             kept = Path(proxy.told("turntape import").partition("turntape import ")[2])
 
     assert "Not a directory" in proxy.told("Cannot write to the store")
@@ -77,7 +77,7 @@ def test_calls_that_the_store_cannot_take_are_kept_for_a_later_import(tmp_path):
 def test_the_calls_set_aside_stay_readable_when_the_disk_fills():
     def call(question):
         body = json.dumps(chat(question)).encode()
-        return Capture(kind="proxy", origin=Origin("proxy", 0), url=PATH, request_body=body)
+        return Capture(kind="proxy", origin=Origin("proxy", 0), url=CHAT_PATH, request_body=body)
 
     rescue = RescueFile()
     kept = rescue.append([call("Short?")])
@@ -95,7 +95,7 @@ def test_the_calls_set_aside_stay_readable_when_the_disk_fills():
 def test_a_store_that_is_removed_meanwhile_is_made_again(tmp_path):
     with ModelServer() as model, recorded(tmp_path / "store") as proxy:
         shutil.rmtree(tmp_path / "store")
-        httpx.post(model.url + PATH, json=chat())
+        httpx.post(model.url + CHAT_PATH, json=chat())
 
     assert len(proxy.trips()) == 1
     assert "goes on in a new one" in proxy.told("was removed")
@@ -107,14 +107,14 @@ def test_traffic_flows_and_the_user_is_told_when_the_writer_dies(tmp_path):
         [writer] = set(psutil.Process().children()) - others
         writer.kill()
         proxy.told("no longer recorded")
-        httpx.post(model.url + PATH, json=chat()).raise_for_status()
+        httpx.post(model.url + CHAT_PATH, json=chat()).raise_for_status()
 
     assert proxy.session.tally.lost == 1
 
 
 def test_a_viewer_sees_the_address_and_state_only_while_recording(tmp_path):
     with ModelServer() as model, recorded(tmp_path) as proxy:
-        httpx.post(model.url + PATH, json=chat())
+        httpx.post(model.url + CHAT_PATH, json=chat())
         state = f"Recording at {proxy.session.url}: 1 round trip so far."
         wait_for(lambda: status(tmp_path) == status(tmp_path / "store.db") == state)
         assert status(tmp_path / "another") is None
@@ -134,7 +134,9 @@ def test_the_addon_records_in_the_users_own_mitmproxy(tmp_path):
     ):
         try:
             wait_for(lambda: status(store_path))
-            httpx.post(model.url + PATH, json=chat(stream=True), proxy=f"http://127.0.0.1:{port}")
+            httpx.post(
+                model.url + CHAT_PATH, json=chat(stream=True), proxy=f"http://127.0.0.1:{port}"
+            )
         finally:
             mitmdump.terminate()
 

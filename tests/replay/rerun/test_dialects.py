@@ -13,14 +13,8 @@ from pydantic import TypeAdapter
 
 from tests.support.cli import turntape
 from tests.support.model_server import calls, says
-from tests.support.rerunning import (
-    SAMPLES,
-    WEATHER,
-    rerun_against,
-    together,
-    weather_model,
-    with_requests,
-)
+from tests.support.paths import SAMPLES
+from tests.support.rerunning import WEATHER, rerun_against, together, weather_model, weather_with
 from tests.support.server import json_response
 from turntape.model import CachePoint, Message, Reasoning, Settings, ToolDefinition
 from turntape.tape import read_tape
@@ -228,7 +222,7 @@ def thoughtful(request):
 
 
 def test_what_another_dialect_cannot_take_is_removed_and_named(tape):
-    path = tape(with_requests(thoughtful, api="anthropic-messages"))
+    path = tape(weather_with(thoughtful, api="anthropic-messages"))
 
     outcome = rerun_against(weather_model, path, "--api", "openai-responses")
 
@@ -242,7 +236,7 @@ def test_what_another_dialect_cannot_take_is_removed_and_named(tape):
 
 @pytest.mark.parametrize(("options", "kept"), [((), True), (("--model", "other"), False)])
 def test_signatures_go_back_only_to_the_model_that_made_them(tape, options, kept):
-    path = tape(with_requests(thoughtful, api="anthropic-messages"))
+    path = tape(weather_with(thoughtful, api="anthropic-messages"))
 
     sent = rerun_against(weather_model, path, *options).model.received[-1]
 
@@ -270,7 +264,7 @@ def test_file_given_as_the_system_prompt_is_read_and_not_sent_by_name(tape, tmp_
 def test_overrides_reach_every_request(tape, tmp_path):
     (tmp_path / "prompt.txt").write_bytes("\ufeff丁寧に。\r\n".encode())
     (tmp_path / "tools.yaml").write_text("- {name: weather, description: New words.}")
-    path = tape(with_requests(lambda each: replace(each, settings=Settings(top_p=0.9))))
+    path = tape(weather_with(lambda each: replace(each, settings=Settings(top_p=0.9))))
 
     outcome = rerun_against(
         weather_model,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tests.support.rerunning import rerun_against, weather_model, with_requests
+from tests.support.rerunning import rerun_against, weather_model, weather_with
 from turntape.model import Message, Settings, Text, ToolDefinition
 from turntape.tape import read_tape
 
@@ -15,7 +15,7 @@ CONVERSE = ("--api", "bedrock-converse")
 @pytest.mark.parametrize("api", ["openai-chat", "anthropic-messages"])
 def test_tool_choice_goes_when_the_last_tool_does(tape, api):
     search = ToolDefinition(name="web", built_in=True, extra={"googleSearch": {}})
-    recorded = with_requests(
+    recorded = weather_with(
         lambda each: replace(each, tools=(search,), settings=Settings(tool_choice="auto")),
         api="gemini",
     )
@@ -28,7 +28,7 @@ def test_tool_choice_goes_when_the_last_tool_does(tape, api):
 def test_converse_gets_a_history_that_the_user_opens_and_that_takes_turns(tape):
     greeting = Message("assistant", (Text("How can I help?"),))
     reminder = Message("system", (Text("Use Celsius."),))
-    recorded = with_requests(
+    recorded = weather_with(
         lambda each: replace(each, messages=(greeting, reminder, *each.messages))
     )
 
@@ -43,7 +43,7 @@ def test_converse_gets_a_history_that_the_user_opens_and_that_takes_turns(tape):
 
 
 def test_converse_gets_the_names_of_the_tools_that_its_history_calls(tape):
-    recorded = with_requests(lambda each: replace(each, tools=()))
+    recorded = weather_with(lambda each: replace(each, tools=()))
 
     first, second = rerun_against(["Hm."], tape(recorded), *CONVERSE).model.requests
 

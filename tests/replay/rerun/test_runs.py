@@ -16,7 +16,8 @@ import turntape as library
 from tests.support.cli import turntape, turntape_json
 from tests.support.composed_turns import composed
 from tests.support.model_server import ModelServer, Refusal, calls
-from tests.support.rerunning import SAMPLES, WEATHER, rerun_against, weather_model
+from tests.support.paths import SAMPLES
+from tests.support.rerunning import WEATHER, rerun_against, weather_model
 from turntape.errors import TurntapeError
 from turntape.tape import read_tape, tape_of, write_tape
 
