@@ -19,10 +19,10 @@ sys.path.insert(0, str(ROOT))
 from tests.support.viewer import SAMPLES, viewing  # noqa: E402
 
 SHOTS = {
-    "sequence": ((140, 37), ". ."),
+    "sequence": ((140, 37), ". . . ."),
     "tokens": ((100, 27), "t"),
     "limits": ((110, 34), "r"),
-    "tools": ((150, 24), "J x tab"),
+    "tools": ((140, 20), "J x tab"),
 }
 
 _CELL = 12.2  # Rich's width of one cell

@@ -127,6 +127,16 @@ async def test_the_mouse_selects_rows_tabs_and_text():
         assert "a log keeps no headers" in user.screen
 
 
+async def test_the_footer_keeps_help_and_quit_at_any_width_and_its_keys_can_be_clicked():
+    async with viewing(CONTACTS, size=(60, 24)) as user:
+        footer = user.screen.splitlines()[-1]
+        assert footer.endswith("? Help q Quit")
+
+        await user.pilot.click("KeyBar", offset=(footer.index("Tokens"), 0))
+
+        await user.sees("Input by round trip")
+
+
 async def test_zoom_gives_each_pane_in_turn_the_whole_screen():
     async with viewing(CONTACTS) as user:
         await user.press("z")

@@ -71,8 +71,11 @@ async def test_the_first_rows_appear_while_the_source_is_still_loading(store):
         await user.sees("early answer 0")
         await user.sees("loading… 1 round trip")
 
+        await pilot.press("r")
+        await user.sees("Waiting until the sources have been read")
+
         may_finish.set()
-        await user.settle()
+        await user.sees("Capacity")
         assert "loading" not in user.screen
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 from rich.text import Text
 
-from turntape.display import one_line
+from turntape.display import one_line, plural
 from turntape_viewer.tui.jobs import Job
 from turntape_viewer.tui.keys import Keys, key
 from turntape_viewer.tui.library import Entry, Library
@@ -25,7 +25,7 @@ class ConversationList(Table[Entry]):
     BINDINGS: ClassVar[Keys] = [
         key("slash", "filter", "Filter as you type; Enter searches all text", footer="Filter"),
         key("escape", "clear_filter", "List every conversation again"),
-        key("e", "next_failed", "Next conversation with an error"),
+        key("e", "next_failed", "Next conversation with an error", footer="Error"),
         key("E", "previous_failed", "Previous conversation with an error"),
     ]
     COLUMNS = conversation_columns.COLUMNS
@@ -35,7 +35,7 @@ class ConversationList(Table[Entry]):
         self.sought = ""  # what the full text was searched for
         self._library = library
         self._entries: list[Entry] = []  # in the order shown
-        self._count = 0
+        self._count = self._errors = 0
         self._when_none = ""
         self._typed = ""
         self._only: Collection[str] = ()  # ids to list, beside those that match what was typed
@@ -47,6 +47,7 @@ class ConversationList(Table[Entry]):
     def fill(self, entries: list[Entry], when_none: str = "", *, stay_on_top: bool) -> None:
         self._entries, self._when_none = self.in_order(entries), when_none
         self._count = _conversations_in(entries)
+        self._errors = sum(entry.summary.errors for entry in entries)
         self._list(stay_on_top=stay_on_top)
         if not self._searching.busy:
             self._search_on()
@@ -89,7 +90,8 @@ class ConversationList(Table[Entry]):
         if self._why_narrowed:
             count = f"{_conversations_in(rows):,} of {count}"
         comparing = self._marked and "select one to compare with ◆, and press d"
-        self.set_title("Conversations", count, self._why_narrowed, comparing)
+        failed = f"✗ {plural(self._errors, 'failed call')}" if self._errors else None
+        self.set_title("Conversations", count, self._why_narrowed or failed, comparing)
 
     def _matching(self) -> list[Entry]:
         if not self._why_narrowed:

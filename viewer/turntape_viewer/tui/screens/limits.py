@@ -16,17 +16,19 @@ from turntape_viewer.text.limits import Line, refusal_lines, report_lines
 from turntape_viewer.tui.jobs import Job
 from turntape_viewer.tui.keys import Keys, key
 from turntape_viewer.tui.library import Library
+from turntape_viewer.tui.loading import Loading
 from turntape_viewer.tui.screens.base import Destination, SideScreen
 from turntape_viewer.tui.widgets.prompt import Prompt
 from turntape_viewer.tui.widgets.row_list import RowList
 
+_LOOK_AGAIN_S = 0.25
 _UNWRAPPED = 1_000
 _LEADS_ON = " »"
 
 
 class ReportPane(RowList[Line]):
     def __init__(self) -> None:
-        super().__init__(f"Rate limits · l gives your own · Enter follows a{_LEADS_ON}")
+        super().__init__(f"Rate limits · Enter follows a line marked{_LEADS_ON}")
         self.report: LimitsReport | None = None
         self.full = False
         self._writing = Job(self)
@@ -53,23 +55,35 @@ class RefusalList(RowList[tuple[QuotaReport, Refusal]]):
 class LimitsScreen(SideScreen):
     HELP_TITLE = "Rate limits"
     BINDINGS: ClassVar[Keys] = [
-        key("l", "give_limits", "Give the limits, or have them estimated", footer="Limits"),
-        key("f", "full_report", "Show every model, incident and what-if, or not", footer="Full"),
+        key("l", "give_limits", "Give the limits, or have them estimated", footer="Give limits"),
+        key(
+            "f",
+            "full_report",
+            "Show every model, incident and what-if, or not",
+            footer="Full report",
+        ),
     ]
 
-    def __init__(self, library: Library, refusal: str | None) -> None:
+    def __init__(self, library: Library, loading: Loading, refusal: str | None) -> None:
         """It opens on `refusal`, a round trip's id, if that was one."""
         self.report, self.refusals = ReportPane(), RefusalList("Refusals")
         super().__init__([self.report, self.refusals])
         self._library, self._refusal, self._limits = library, refusal, library.limits
-        self._diagnosing = Job(self)
+        self._loading, self._diagnosing = loading, Job(self)
 
     def compose_body(self) -> ComposeResult:
         yield Container(self.report, self.refusals)
 
     def on_mount(self) -> None:
-        self.report.show([], when_empty="Working out the load…")
-        self._diagnose(**self._limits)
+        self._begin()
+
+    def _begin(self) -> None:
+        if self._loading.running:  # Part of a log would give the wrong load.
+            self.report.show([], when_empty="Waiting until the sources have been read…")
+            self.set_timer(_LOOK_AGAIN_S, self._begin)
+        else:
+            self.report.show([], when_empty="Working out the load…")
+            self._diagnose(**self._limits)
 
     def _diagnose(self, rpm: str = "", tpm: str = "") -> None:
         def diagnosed(report: LimitsReport) -> None:

@@ -173,7 +173,7 @@ class MainScreen(PaneScreen[None]):
 
         row = self.sequence.row
         refusal = row.trip.id if row and row.trip and row.trip.error else None
-        self.app.push_screen(LimitsScreen(self._library, refusal), self.go_to)
+        self.app.push_screen(LimitsScreen(self._library, self._loading, refusal), self.go_to)
 
     def action_diff(self) -> None:
         from turntape_viewer.tui.screens.diff import DiffScreen
