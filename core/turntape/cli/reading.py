@@ -10,6 +10,8 @@ import click
 import msgspec
 
 from turntape.cli.moments import Moment
+from turntape.cli.output import warn
+from turntape.display import plural
 from turntape.filters import Filters
 from turntape.home import default_store
 
@@ -74,7 +76,20 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
             if self.sources:
                 read_sources(self, store)
             store.link()  # An import may have been killed before it linked.
+            if self.filters.since or self.filters.until:
+                _explain_window(store, self.filters)
             yield store
+
+
+def _explain_window(store: "Store", filters: Filters) -> None:
+    """An empty result can look like a quiet hour, when the cause is a time zone or an old log."""
+    first, last, untimed = store.span()
+    if untimed:
+        warn(f"--since and --until leave out {plural(untimed, 'round trip')} with no time.")
+    window = Filters(since=filters.since, until=filters.until)
+    if first and last and next(store.summaries(window), None) is None:
+        span = f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
+        warn(f"No round trip started in that window. What was read runs from {span}.")
 
 
 def reading_options(command: Command) -> Command:

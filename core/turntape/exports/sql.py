@@ -150,7 +150,7 @@ def _distinct(names: list[str]) -> list[str]:
 def _advice(reason: str) -> str:
     tables = ", ".join(TABLES)
     if any(word in reason for word in ("authoriz", "prohibited", "cannot modify", "modified")):
-        return f"`turntape sql` only reads. Write one SELECT over {tables}."
+        return f"`turntape sql` only reads, and only these tables: {tables}. Write one SELECT."
     if reason.startswith("no such column"):
         columns = (f"  {table.name}: {', '.join(table.columns)}" for table in TABLES.values())
         return "\n".join([f"The query failed: {reason}. The columns are:", *columns])

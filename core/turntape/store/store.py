@@ -19,7 +19,7 @@ from turntape.model import (
 from turntape.parsing.entries import EntryReader
 from turntape.store import upkeep
 from turntape.store.archive import Archive
-from turntape.store.database import Database
+from turntape.store.database import Database, from_microseconds
 from turntape.store.loading import Loader
 from turntape.store.queries import Queries
 from turntape.store.relinking import relink
@@ -162,6 +162,15 @@ class Store:
         """All tool traffic, not matched to any call."""
         with self._database.reading():
             return self._tools.all(filters)
+
+    def span(self) -> tuple[datetime | None, datetime | None, int]:
+        """When the first and the last round trip started, and how many have no time."""
+        with self._database.reading() as sql:
+            first, last, untimed = sql.execute(
+                """SELECT (SELECT min(started) FROM trips), (SELECT max(started) FROM trips),
+                (SELECT count(*) FROM trips WHERE started IS NULL)"""
+            ).fetchone()
+        return from_microseconds(first), from_microseconds(last), untimed
 
     def count_tool_exchanges(self) -> int:
         with self._database.reading() as sql:

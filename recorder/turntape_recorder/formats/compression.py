@@ -1,6 +1,7 @@
 """Undo gzip and zstd, told by their first bytes, within bounds."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -24,6 +25,19 @@ _CODECS = {
 }
 # isal's stubs declare its error as an instance.
 _DECODING_ERRORS = (cast(type[Exception], isal_zlib.error), zstandard.ZstdError)
+_ARCHIVES = {
+    "zip": rb"PK\x03\x04(?!.*_rels/)",  # but not an Office document, which is one too
+    "tar": rb".{257}ustar(?:\0|  \0)",
+    "bzip2": rb"BZh\d1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
+    "7z": rb"7z\xbc\xaf",
+    "rar": rb"Rar!\x1a",
+}
+
+
+def archive_name(head: bytes) -> str | None:
+    """A way of packing files that turntape does not undo."""
+    return next((name for name, magic in _ARCHIVES.items() if re.match(magic, head, re.S)), None)
 
 
 def codec_name(head: bytes) -> str | None:

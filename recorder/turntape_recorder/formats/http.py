@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from msgspec.structs import replace
@@ -66,6 +66,12 @@ def _labelled(headers: dict[str, str], body: bytes | None) -> dict[str, str]:
 
 def moment_of(value: Json) -> datetime | None:
     """An ISO 8601 time, an HTTP date, or seconds or milliseconds since 1970. UTC unless stated."""
+    moment = _parsed_moment(value)
+    # Programs write the first or the last day of the calendar for a time that was never set.
+    return moment if moment and MINYEAR < moment.year < MAXYEAR else None
+
+
+def _parsed_moment(value: Json) -> datetime | None:
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(value, int | float):
             return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)

@@ -12,7 +12,7 @@ from turntape.errors import TurntapeError
 from turntape.model import Capture
 from turntape_recorder.formats import cassette, envelopes, flows
 from turntape_recorder.formats.bedrock_log import Record
-from turntape_recorder.formats.compression import decompressed
+from turntape_recorder.formats.compression import archive_name, decompressed
 from turntape_recorder.formats.json_scan import Broken, scan
 from turntape_recorder.formats.ledger import Ledger
 from turntape_recorder.formats.streams import Chunks, as_utf8, peek, whole
@@ -78,6 +78,10 @@ class BlobReader:
             yield chunk
 
     def _by_format(self, content: Chunks) -> Items:
+        head, content = peek(content, _HEAD_BYTES)
+        if archive := archive_name(head):
+            self.looks_like_traffic = True  # In a folder of logs, it may well hold more of them.
+            raise UnreadableError(f"is packed with {archive}. Unpack it, and name what it holds.")
         head, content = peek(as_utf8(content), _HEAD_BYTES)
         self.looks_like_traffic |= _SIGNS_OF_TRAFFIC.search(head) is not None
         if _JSON_TAPE.match(head):

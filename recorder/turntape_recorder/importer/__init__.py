@@ -1,5 +1,6 @@
 """Bring sources into a store. Nothing here prints."""
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import closing
@@ -65,7 +66,8 @@ def import_sources(
     elif not _read_once(run, link_early) and window == Window():
         others = run.counts.other_files
         among = f" in {plural(others, 'file')}" if others else ""
-        raise TurntapeError(f"{', '.join(sources)}: found no model traffic{among}. {WHAT_IS_READ}")
+        advice = _advice(sources[0])
+        raise TurntapeError(f"{', '.join(sources)}: found no model traffic{among}. {advice}")
     return run.counts
 
 
@@ -92,4 +94,10 @@ def _no_traffic(ending: Ending) -> Problem:
     hint = ""
     if first := ending.hint:
         hint = f" At {first.place}: {first.message}" if first.place else f" It {first.message}"
-    return Problem(ending.blob.name, None, f"holds no model traffic.{hint} {WHAT_IS_READ}")
+    name = ending.blob.name
+    return Problem(name, None, f"holds no model traffic.{hint} {_advice(name)}")
+
+
+def _advice(source: str) -> str:
+    is_store = source.endswith(".db") or os.path.isfile(f"{source}/store.db")  # noqa: PTH113
+    return f"If it is a store, give it as --store {source}." if is_store else WHAT_IS_READ

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import stat
 import sys
 import time
@@ -45,7 +46,9 @@ class LocalPath:
 
     def blobs(self, window: Window) -> Iterator[Blob]:
         if not self._path.exists():
-            raise TurntapeError(f"{self._path}: no such file or folder. Check the path.")
+            is_id = re.fullmatch("[0-9a-f-]{4,}", str(self._path))
+            step = "If it is an id, put -c before it" if is_id else "Check the path"
+            raise TurntapeError(f"{self._path}: no such file or folder. {step}.")
         root = self._path.resolve()
         if not root.is_dir():
             folder = self._path.parent.resolve()

@@ -80,7 +80,8 @@ class ConversationRun:
 
     def _run_turn(self, recorded: TurnPath) -> None:
         if not is_rerunnable(recorded):
-            self._notes.append(f"Turn {recorded.number} was not run: it has no reply to a chat.")
+            why = "it is no chat" if recorded.replies else "the recording has no reply to it"
+            self._notes.append(f"Turn {recorded.number} was not run: {why}.")
             return
         live = self._converse(recorded)
         verdict = judge(recorded, live, self._expect)

@@ -175,7 +175,7 @@ def test_retries_count_once_and_a_turn_that_only_failed_is_not_run(tape):
     outcome = rerun_against(weather_model, tape(replace(WEATHER, round_trips=tries)))
 
     assert (outcome.status, len(outcome.model.requests)) == (0, 2)
-    assert "Turn 2 was not run" in outcome.row["notes"][0]
+    assert "Turn 2 was not run: the recording has no reply" in outcome.row["notes"][0]
 
 
 def test_of_two_replies_to_one_request_the_one_that_was_continued_counts(tape):
