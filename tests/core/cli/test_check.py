@@ -68,6 +68,16 @@ def test_contacts_log_has_only_escapes():
     assert {(row["rule"], row["severity"]) for row in rows} == {("escaped-unicode", "note")}
 
 
+@pytest.mark.parametrize(("number", "status"), [(2**63 - 1, 0), (2**63, 1)])
+def test_64_bit_bound_holds_from_the_log_to_the_verdict(number, status, tmp_path):
+    log = shared("data/scenarios/contacts.jsonl").read_text(encoding="utf-8")
+    edited, count = re.subn(r'("Id": ?)495', rf"\g<1>{number}", log)
+    (tmp_path / "log.jsonl").write_text(edited, encoding="utf-8")
+
+    assert count
+    assert turntape("check", "log.jsonl", "--select", "invalid-arguments").exit_code == status
+
+
 def test_real_recordings_raise_what_the_docs_count():
     raised = faults(shared("data/wire"), shared("data/bedrock"), exit_code=1)
 

@@ -3,7 +3,7 @@ from tests.support.composed_turns import call, composed
 from tests.support.viewer import CONFERENCE
 from turntape.analysis.checks import RULES, Settings
 from turntape.analysis.growth import measure_growth
-from turntape_viewer.text.sequence import checked_rows
+from turntape_viewer.text.sequence.checked import checked_rows
 
 
 def rows_of(*turns):

@@ -17,3 +17,14 @@ async def test_tools_screen_counts_one_conversation_or_all_and_leads_to_a_findin
         assert "Which databases" in user.selected[0]
         await user.press("j j")
         assert "← compartment_id: the model's own" in user.screen
+
+
+async def test_rows_that_are_no_conversation_have_a_tools_screen_too():
+    async with viewing(*SAMPLES, size=(150, 32)) as user:
+        await user.press("J J J x")
+        assert "Tools in every conversation" in user.screen
+
+        await user.press("escape J x")
+        assert "tool-error" in user.screen
+        await user.press("v")
+        assert "All tool traffic" in user.selected[0]
