@@ -26,9 +26,3 @@ def with_requests(conversation, **changes):
     """The conversation with these fields changed in every request."""
     trips = (replace(it, request=replace(it.request, **changes)) for it in conversation.round_trips)
     return replace(conversation, round_trips=tuple(trips))
-
-
-def with_trip(conversation, position, **changes):
-    trips = list(conversation.round_trips)
-    trips[position] = replace(trips[position], **changes)
-    return replace(conversation, round_trips=tuple(trips))

@@ -3,8 +3,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.support.checks import found, messages, tool, with_requests, with_trip
+from tests.support.checks import found, messages, tool, with_requests
 from tests.support.composed_turns import call, composed
+from tests.support.edits import edited
 from tests.support.traffic import tool_request
 from turntape.model import Conversation, Message, Reply, Text, ToolCall, ToolResult, Unknown
 from turntape.tool_traffic import read_tool_exchange
@@ -29,7 +30,7 @@ def test_repeats_of_a_fault_are_one_finding_with_a_count():
 def test_call_of_a_broken_stream_is_not_judged():
     booking = with_requests(one_call(call("book", minutes=300)), tools=(BOOK,))
 
-    assert found("invalid-arguments", with_trip(booking, 0, incomplete=True)) == []
+    assert found("invalid-arguments", edited(booking, 0, incomplete=True)) == []
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_tool_that_the_history_adds_is_known():
     request = replace(first, messages=(*first.messages, added))
 
     assert found("unknown-tool", conversation)
-    assert not found("unknown-tool", with_trip(conversation, 0, request=request))
+    assert not found("unknown-tool", edited(conversation, 0, request=request))
 
 
 def test_supplied_definitions_count_only_where_the_traffic_has_none():
@@ -77,7 +78,7 @@ def test_supplied_definitions_count_only_where_the_traffic_has_none():
     ],
 )
 def test_malformed_arguments(reply, words):
-    [message] = messages("malformed-arguments", with_trip(one_call(call("f")), 0, reply=reply))
+    [message] = messages("malformed-arguments", edited(one_call(call("f")), 0, reply=reply))
 
     assert words in message
 
@@ -89,8 +90,8 @@ def unanswered_after(edit):
     question, calls, results = request.messages
     kept_calls, kept_results = edit(calls.parts, results.parts)
     history = (question, Message("assistant", kept_calls), Message("user", kept_results))
-    edited = with_trip(conversation, 1, request=replace(request, messages=history))
-    return [each.tool for each in found("unanswered-call", edited)]
+    changed = edited(conversation, 1, request=replace(request, messages=history))
+    return [each.tool for each in found("unanswered-call", changed)]
 
 
 def test_unanswered_call():

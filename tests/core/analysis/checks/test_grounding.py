@@ -1,8 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.checks import found, tool, with_requests, with_trip
+from tests.support.checks import found, tool, with_requests
 from tests.support.composed_turns import call, composed
+from tests.support.edits import edited
 from turntape.model import Media, Message, Text
 
 UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
@@ -71,4 +72,4 @@ def test_nothing_is_claimed_where_the_model_read_what_the_recording_lacks():
     picture = Message("user", (Media(kind="image", data="AA=="),))
 
     for request in (replace(first, messages=(picture,)), replace(first, previous_reply_id="r0")):
-        assert not is_flagged(with_trip(conversation, 0, request=request))
+        assert not is_flagged(edited(conversation, 0, request=request))

@@ -3,8 +3,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.support.checks import found, messages, tool, with_requests, with_trip
+from tests.support.checks import found, messages, tool, with_requests
 from tests.support.composed_turns import call, composed
+from tests.support.edits import edited
 from turntape.model import Text, ToolDefinition, Usage
 
 
@@ -50,14 +51,14 @@ def test_escaped_unicode_is_noted_and_plain_japanese_is_not():
 def test_cache_miss_names_what_changed(written):
     chat = with_requests(composed(("A", "a"), ("B", "b")), system=(Text("At 10:00. " * 900),))
     usage = Usage(input_tokens=3_000, cache_read_tokens=0)
-    chat = with_trip(chat, 0, usage=replace(usage, cache_write_tokens=written))
+    chat = edited(chat, 0, usage=replace(usage, cache_write_tokens=written))
     later = replace(chat.round_trips[1].request, system=(Text("At 10:01. " * 900),))
     hit = Usage(input_tokens=3_010, cache_read_tokens=3_000)
 
-    [message] = messages("cache-miss", with_trip(chat, 1, request=later, usage=usage))
+    [message] = messages("cache-miss", edited(chat, 1, request=later, usage=usage))
 
     assert "the system prompt changed" in message
-    assert found("cache-miss", with_trip(chat, 1, usage=hit)) == []
+    assert found("cache-miss", edited(chat, 1, usage=hit)) == []
 
 
 def test_too_many_tools_leaves_out_deferred_ones():

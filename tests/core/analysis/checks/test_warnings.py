@@ -1,8 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.checks import found, messages, with_trip
+from tests.support.checks import found, messages
 from tests.support.composed_turns import call, composed
+from tests.support.edits import edited
 
 
 def steps(*pairs):
@@ -127,7 +128,7 @@ def test_unconfirmed_write(said, answer, lack):
 
 def test_truncated_reply():
     def cut(**how):
-        return messages("truncated-reply", with_trip(composed(("Hi.", "Hel")), 0, **how))
+        return messages("truncated-reply", edited(composed(("Hi.", "Hel")), 0, **how))
 
     assert "limit of 1,000 tokens" in cut(stop_reason="max_tokens", max_tokens=1000)[0]
     assert "broke off" in cut(incomplete=True)[0]
