@@ -31,7 +31,7 @@ class Follower:
         self.list_again()
 
     def list_again(self) -> None:
-        """A large store's newest rows come first. The next poll asks for the rest."""
+        """A large store's newest rows come first. The next listing has the rest."""
         read = self._read_all if self._has_rows else self._read_first
         self._listing.start(read, partial(self._done, time.monotonic()), self._unreadable)
 

@@ -103,11 +103,13 @@ class MainScreen(PaneScreen[None]):
         self._is_starting = False
         self._open(opened)
         self._first_paint.close()
-        self.call_after_refresh(self._read_again)
+        self.call_after_refresh(self._read_the_rest)
 
-    def _read_again(self) -> None:
+    def _read_the_rest(self) -> None:
+        """What the first screen did without: the checks, the costs and the older conversations."""
         self._requested = None
         self._read_selected()
+        self.follower.list_again()
 
     def _open(self, opened: Opened) -> None:
         is_another = (

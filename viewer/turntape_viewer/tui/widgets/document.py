@@ -1,5 +1,6 @@
 """Styled text of any size, wrapped to a width and held as offsets into one string."""
 
+import io
 import re
 from array import array
 from bisect import bisect_right
@@ -25,7 +26,14 @@ _HANGING = re.compile(r" *(?:\S.*?  +)?")  # the indent, and any label before a 
 
 def rendered(renderable: RenderableType, width: int = 10_000) -> Iterator[Piece]:
     """What Rich would print, as pieces. Without a width, the wrapping is left to `Document`."""
-    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    console = Console(
+        file=io.StringIO(),
+        force_terminal=False,
+        width=width,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
     return ((each.text, each.style or "") for each in console.render(renderable))
 
 
