@@ -9,7 +9,7 @@ from turntape.dialects import (
     openai_chat,
     openai_responses,
 )
-from turntape.dialects.base import Dialect, Route, Side, WireReply, WireRequest
+from turntape.dialects.base import Dialect, Route, Side
 from turntape.dialects.headers import region_of, request_id, retry_attempt
 from turntape.dialects.response import read_response
 from turntape.errors import TurntapeError
@@ -19,8 +19,6 @@ __all__ = [
     "DIALECTS",
     "Dialect",
     "Route",
-    "WireReply",
-    "WireRequest",
     "for_url",
     "named",
     "read_response",

@@ -10,7 +10,8 @@ from turntape.errors import TurntapeError
 from turntape.jsonvalue import dump
 from turntape.model import Capture, Message, Origin, Reply, Request, Text, ToolCall
 from turntape.parsing.exchange import read_reply
-from turntape.redaction import KEY_PATTERNS, Redactor, find_keys
+from turntape.redaction import Redactor, find_keys
+from turntape.redaction.keys import KEY_PATTERNS
 
 ADDRESS = "haruka.morikawa@example.com"
 redactor = Redactor(["森川", r"\b\d{6}\b"])
