@@ -38,7 +38,8 @@ def load(data: bytes | str, name: str, *, lenient: bool = False) -> Any:
     """The one document in `data`. Dates stay text, and `!!binary` gives bytes.
 
     A tag such as `!!python/object` is refused, and so is a key that stands twice. If `lenient`,
-    what the tag wraps is read as data, and the later key wins.
+    what the tag wraps is read as data, and the later key wins. Only lists at the root are joined
+    instead, since there a second key means that files were put end to end.
     """
     if len(data) > bounds.MAX_YAML_BYTES:
         limit = bounds.in_mib(bounds.MAX_YAML_BYTES)
@@ -90,7 +91,7 @@ class _Builder:
         elif isinstance(event, yaml.CollectionEndEvent):
             start, node = self._open.pop()
             if isinstance(start, yaml.MappingStartEvent):
-                node.value = _mapping(node.value, self._lenient)
+                node.value = _mapping(node.value, self._lenient, is_root=not self._open)
             if "python/object" in (start.tag or ""):
                 node.value = _wrapped(node.value)
             self._add(node, start.anchor)
@@ -159,7 +160,7 @@ def _wrapped(fields: Any) -> Any:
     return fields
 
 
-def _mapping(items: list[Any], lenient: bool) -> dict[Any, Any]:
+def _mapping(items: list[Any], lenient: bool, *, is_root: bool) -> dict[Any, Any]:
     merged: dict[Any, Any] = {}
     own: dict[Any, Any] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
@@ -171,6 +172,8 @@ def _mapping(items: list[Any], lenient: bool) -> dict[Any, Any]:
         if key == "<<" and bases and all(isinstance(base, dict) for base in bases):
             for base in reversed(bases):
                 merged |= base
+        elif is_root and isinstance(value, list) and isinstance(own.setdefault(key, []), list):
+            own[key] += value  # into a list of its own, since an alias may share `value`
         else:
             own[key] = value
     return merged | own if merged else own

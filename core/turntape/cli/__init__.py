@@ -1,5 +1,6 @@
 """The root command."""
 
+import errno
 import importlib
 import io
 import os
@@ -51,7 +52,11 @@ class _Root(click.Group):
 
 def _in_words(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
-    advice = " Free some space, and run the command again." if error.errno in NO_ROOM else ""
+    advice = ""
+    if error.errno in NO_ROOM:
+        advice = " Free some space, and run the command again."
+    elif error.errno in (errno.EACCES, errno.EROFS):
+        advice = " Change its permissions, or name another place with --store or -o."
     return f"{where}{error.strerror or error}.{advice}"
 
 

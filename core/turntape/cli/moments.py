@@ -6,9 +6,12 @@ from typing import Any
 
 import click
 
-# Months and milliseconds start as minutes do.
-_AGO = re.compile(r"(\d{1,5})\s*(?!mo|ms|mth|mil)([smhdw])[a-z]*(?:\s+ago)?", re.IGNORECASE)
+# Months and milliseconds start as minutes do, and many tools write months as M.
+_AGO = re.compile(
+    r"(\d{1,5})\s*(?!mo|ms|mth|mil|(?-i:M\b))([smhdw])[a-z]*(?:\s+ago)?", re.IGNORECASE
+)
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?")
+_SHORT_HOUR = re.compile(r"(?<=\d[ Tt])(?=\d:)")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -24,6 +27,7 @@ class Moment(click.ParamType[datetime]):
         if ago := _AGO.fullmatch(text):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2].lower()]: int(ago[1])})
         iso = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
+        iso = _SHORT_HOUR.sub("0", iso, count=1)
         try:
             moment = datetime.fromisoformat(iso.upper().removesuffix(" UTC"))
         except ValueError:

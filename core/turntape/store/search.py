@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from turntape.display import decoded
-from turntape.jsonvalue import Json, parse
+from turntape.jsonvalue import Json, dump, parse
 from turntape.model import Capture
 from turntape.parsing.bodies import Digest, Outline
 from turntape.parsing.exchange import read_reply
@@ -20,6 +20,7 @@ class Search:
 
     def __init__(self, text: str, archive: Archive) -> None:
         self._wanted = text.casefold()
+        self._wanted_json = _unspaced(text) if '":' in text else None
         self._archive = archive
         self._pieces: dict[Digest, bool] = {}
         self._rests: dict[bytes, bool] = {}
@@ -38,7 +39,13 @@ class Search:
 
     def in_body(self, body: bytes) -> bool:
         value = parse(body)
-        return self.in_texts([body.decode(errors="replace")] if value is None else _values(value))
+        return self._in_value(body.decode(errors="replace") if value is None else value)
+
+    def _in_value(self, value: Json) -> bool:
+        """A piece of JSON, as copied from a call's arguments, matches with its names too."""
+        if self._wanted_json and self._wanted_json in _unspaced(dump(value)):
+            return True
+        return self.in_texts(_values(value))
 
     def _in_request(self, outline: Outline) -> bool:
         if any(map(self._in_piece, outline.digests)):
@@ -58,7 +65,11 @@ class Search:
         reply = read_reply(capture)
         said = (reply.parts, reply.error) if reply else ()
         logged = (capture.log.error_code, capture.log.request_id) if capture.log else ()
-        return self.in_texts(_values(msgspec.to_builtins([said, logged])))
+        return self._in_value(msgspec.to_builtins([said, logged]))
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.casefold().split())
 
 
 def _values(value: Json) -> Iterator[str]:

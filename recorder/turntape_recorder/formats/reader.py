@@ -161,9 +161,16 @@ def fetch_bodies(record: Record, blob: Blob) -> Fetched:
 
 
 def _unfenced(text: bytes) -> bytes:
-    """What a Markdown code fence holds, on the same lines as before. Other text as it is."""
-    before, *rest = _FENCE.split(text, maxsplit=2)
-    return b"\n" * before.count(b"\n") + rest[0] if rest else text
+    """The recordings between Markdown code fences, on the same lines as before."""
+    return b"".join(
+        part if _holds_yaml_traffic(part) else b"\n" * part.count(b"\n")
+        for part in _FENCE.split(text)
+    )
+
+
+def _holds_yaml_traffic(text: bytes) -> bool:
+    lines = b"\n" + text
+    return bool(_JSON_TAPE.match(text) or _TAPE.search(lines) or _CASSETTE.search(lines))
 
 
 def _tape(document: object, name: str) -> Items:

@@ -1,7 +1,9 @@
 """What a user in a hurry hands over or types, and what they are told."""
 
 import bz2
+import errno
 import lzma
+import os
 import shutil
 import zipfile
 
@@ -71,3 +73,15 @@ def test_a_store_in_place_of_a_source_points_to_its_option(log, tmp_path, name):
     turntape("import", log, "--store", tmp_path / "theirs")
 
     assert f"--store {tmp_path / name}" in turntape("list", tmp_path / name).stderr
+
+
+def test_a_folder_that_cannot_be_written_is_named_with_the_way_out(log, monkeypatch):
+    def refuse(path, *arguments, **options):  # Permissions would not stop root.
+        raise OSError(errno.EROFS, "Read-only file system", path)
+
+    monkeypatch.setattr(os, "mkdir", refuse)
+
+    result = turntape("import", log)
+
+    assert result.exit_code == 2
+    assert "Read-only file system. Change its permissions, or name another" in result.stderr

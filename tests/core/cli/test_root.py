@@ -72,7 +72,7 @@ def test_tables_fit_a_narrow_terminal(filled, monkeypatch, command):
 
 
 @pytest.mark.parametrize(
-    "since", ["2026-03-02T09:00:05Z", "2026/3/2 09:00:05", "2026-03-02t18:00:05+09:00"]
+    "since", ["2026-03-02T09:00:05Z", "2026/3/2 9:00:05", "2026-03-02t18:00:05+09:00"]
 )
 def test_a_time_can_be_spelled_several_ways(filled, since):
     assert [trip["request_id"] for trip in turntape_json("trips", "--since", since)] == ["h", "t"]
@@ -84,7 +84,7 @@ def test_a_span_counts_back_from_now():
     assert round((datetime.now(UTC) - moment) / timedelta(hours=1)) == 2
 
 
-@pytest.mark.parametrize("since", ["01/02/2026", "3 months", "3mths", "500ms"])
+@pytest.mark.parametrize("since", ["01/02/2026", "3 months", "3mths", "3M", "500ms"])
 def test_an_ambiguous_time_is_refused(filled, since):
     result = turntape("trips", "--since", since)
 

@@ -77,3 +77,17 @@ def test_requests_of_a_conversation_share_their_messages(filled):
     first, _, last = filled.conversation("a0").round_trips
 
     assert first.request.messages[0] is last.request.messages[0]
+
+
+@pytest.mark.parametrize("copied", ['{"type":"Late fee"}', '"type": "late fee"'])
+def test_json_copied_from_a_call_finds_that_call_and_its_echo(store, copied):
+    asked = [user("Why?"), assistant(call("1", type="Late fee"))]
+    store.add(
+        [
+            logged("call", asked[:1], asked[1]),
+            logged("echo", [*asked, user(result("1", "ok"))], assistant("So"), at=1),
+            logged("other", asked[:1], assistant(call("2", note="Late fee")), at=2),
+        ]
+    )
+
+    assert [trip.request_id for trip in store.summaries(Filters(grep=copied))] == ["call", "echo"]

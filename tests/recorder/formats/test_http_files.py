@@ -166,6 +166,15 @@ def test_every_shape_of_cassette_gives_the_same_capture(text):
     assert capture.started == datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
+@pytest.mark.parametrize("layout", ["{}{}", "```sh\nls: a: b\n```\n```\n{}```\nAnd:\n```\n{}```"])
+def test_cassettes_in_one_file_are_all_read(layout):
+    refused = cassette(response=RECEIVED | {"status": {"code": 429}})
+
+    captures, problems = read(layout.format(yaml.dump(cassette()), yaml.dump(refused)))
+
+    assert ([capture.status for capture in captures], problems) == ([200, 429], [])
+
+
 def test_a_mistyped_method_is_reported():
     _, [problem] = read(yaml.dump(cassette(request=SENT | {"method": "POST."})))
 
