@@ -1,6 +1,6 @@
 """Parse captures into entries: all that is needed to store and link them, with no I/O."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -8,17 +8,21 @@ from msgspec.structs import replace
 from turntape.linking import Gists, Keys, keys_of
 from turntape.model import Capture, RoundTrip
 from turntape.parsing.bodies import Digest, Outline, cut
-from turntape.parsing.exchange import endpoint_of, read_exchange, settle
+from turntape.parsing.exchange import Exchange, endpoint_of, read_exchange, settle
 from turntape.parsing.identity import Occurrences, call_id
 from turntape.parsing.request_reader import RequestReader
 from turntape.redaction import scrub
 from turntape.tool_matching import names_in, spellings
 from turntape.tool_traffic import is_mcp, read_tool_exchange
 
+type _Cut = tuple[Outline | None, dict[Digest, bytes]]
+type _Numbering = Callable[[Capture, RoundTrip | None], int]
+
 _PARSED_JSON_KEPT = 8 * 2**20
+_RUN_CAPTURES, _RUN_BYTES = 64, 2**21
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class Entry(msgspec.Struct, frozen=True):
     capture: Capture
     occurrence: int
     outline: Outline | None
@@ -38,34 +42,55 @@ class EntryReader:
         """An entry for each model call and tool request, and None for any other traffic."""
         occurrences = Occurrences()
         called: set[str] = set()
-        for capture in captures:
-            entry = self.entry(capture if capture.log else scrub(capture), occurrences)
-            if entry.trip and entry.trip.reply and not capture.log:
-                called.update(*(spellings(call.name) for call in entry.trip.reply.tool_calls))
-            yield entry if entry.trip or _is_tool_traffic(entry.capture, called) else None
+        for run in _runs(capture if capture.log else scrub(capture) for capture in captures):
+            for entry in self._entries(run, occurrences.next):
+                if entry.trip and entry.trip.reply and not entry.capture.log:
+                    called.update(*(spellings(call.name) for call in entry.trip.reply.tool_calls))
+                yield entry if entry.trip or _is_tool_traffic(entry.capture, called) else None
 
-    def entry(self, capture: Capture, occurrence: Occurrences | int) -> Entry:
+    def entry(self, capture: Capture, occurrence: int) -> Entry:
+        return self._entries([capture], lambda *_: occurrence)[0]
+
+    def _entries(self, run: list[Capture], number: _Numbering) -> list[Entry]:
+        """One step at a time over the whole run: that keeps each step's code in the CPU's cache."""
+        cuts = list(map(_cut, run))
+        exchanges = list(map(self._exchange, run, cuts))
+        trips = [exchange and settle("", [exchange]) for exchange in exchanges]
+        return list(map(self._entry, run, cuts, trips, map(number, run, trips)))
+
+    def _exchange(self, capture: Capture, body: _Cut) -> Exchange | None:
         endpoint = endpoint_of(capture.method, capture.url)
-        outline, trip = None, None
-        pieces: dict[Digest, bytes] = {}
-        if capture.request_body is not None:
-            history_field = endpoint.dialect.HISTORY_FIELD if endpoint else ""
-            outline, pieces = cut(capture.request_body, history_field)
-        if endpoint:
-            exchange = read_exchange(capture, endpoint, outline, pieces.__getitem__, self._requests)
-            trip = settle("", [exchange])
-        if isinstance(occurrence, Occurrences):
-            occurrence = occurrence.next(capture, trip)
-        if trip:
-            trip = replace(trip, id=call_id(capture, trip, occurrence))
-        return Entry(
-            capture=capture,
-            occurrence=occurrence,
-            outline=outline,
-            pieces=pieces,
-            trip=trip,
-            keys=keys_of(trip, self._gists) if trip else None,
+        outline, pieces = body
+        return endpoint and read_exchange(
+            capture, endpoint, outline, pieces.__getitem__, self._requests
         )
+
+    def _entry(
+        self, capture: Capture, body: _Cut, trip: RoundTrip | None, occurrence: int
+    ) -> Entry:
+        if trip is None:
+            return Entry(capture, occurrence, *body)
+        trip = replace(trip, id=call_id(capture, trip, occurrence))
+        return Entry(capture, occurrence, *body, trip, keys_of(trip, self._gists))
+
+
+def _runs(captures: Iterable[Capture]) -> Iterator[list[Capture]]:
+    run: list[Capture] = []
+    size = 0
+    for capture in captures:
+        run.append(capture)
+        size += len(capture.request_body or b"") + len(capture.response_body or b"")
+        if len(run) == _RUN_CAPTURES or size > _RUN_BYTES:
+            yield run
+            run, size = [], 0
+    yield run
+
+
+def _cut(capture: Capture) -> _Cut:
+    if capture.request_body is None:
+        return None, {}
+    endpoint = endpoint_of(capture.method, capture.url)
+    return cut(capture.request_body, endpoint.dialect.HISTORY_FIELD if endpoint else "")
 
 
 def _is_tool_traffic(capture: Capture, called: set[str]) -> bool:
