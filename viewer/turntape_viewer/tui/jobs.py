@@ -33,7 +33,8 @@ class Job:
     ) -> None:
         """Run `work` on a thread, then `then` on the app's. An expected failure is a notice."""
         finish: Callable[[], Any] = partial(self._finish, work, then, failed or self._notify)
-        self._owner.run_worker(finish, name=self._name, group=str(id(self)), exclusive=True)
+        # Without a description, Textual would make one from the repr of every argument.
+        self._owner.run_worker(finish, self._name, str(id(self)), self._name, exclusive=True)
 
     def cancel(self) -> None:
         self._owner.workers.cancel_group(self._owner, str(id(self)))
