@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from turntape.errors import TurntapeError
 
 class Job:
     """One kind of background work. Only the newest request counts: older ones are dropped."""
+
+    _newest: Callable[[], Awaitable[None]]
 
     def __init__(self, owner: DOMNode, name: str = "job") -> None:
         self._owner, self._name = owner, name
@@ -32,12 +34,15 @@ class Job:
         failed: Callable[[str], object] | None = None,
     ) -> None:
         """Run `work` on a thread, then `then` on the app's. An expected failure is a notice."""
-        finish: Callable[[], Any] = partial(self._finish, work, then, failed or self._notify)
-        # Without a description, Textual would make one from the repr of every argument.
-        self._owner.run_worker(finish, self._name, str(id(self)), self._name, exclusive=True)
+        # Not handed to the worker, which would take its repr and keep it until a full collection.
+        self._newest = partial(self._finish, work, then, failed or self._notify)
+        self._owner.run_worker(self._serve, self._name, str(id(self)), exclusive=True)
 
     def cancel(self) -> None:
         self._owner.workers.cancel_group(self._owner, str(id(self)))
+
+    async def _serve(self) -> Any:
+        await self._newest()
 
     async def _finish[T](
         self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object]
