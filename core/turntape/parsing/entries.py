@@ -55,15 +55,15 @@ class EntryReader:
         """One step at a time over the whole run: that keeps each step's code in the CPU's cache."""
         cuts = list(map(_cut, run))
         exchanges = list(map(self._exchange, run, cuts))
-        trips = [exchange and settle("", [exchange]) for exchange in exchanges]
+        trips = [settle("", [exchange]) if exchange else None for exchange in exchanges]
         return list(map(self._entry, run, cuts, trips, map(number, run, trips)))
 
     def _exchange(self, capture: Capture, body: _Cut) -> Exchange | None:
         endpoint = endpoint_of(capture.method, capture.url)
+        if endpoint is None:
+            return None
         outline, pieces = body
-        return endpoint and read_exchange(
-            capture, endpoint, outline, pieces.__getitem__, self._requests
-        )
+        return read_exchange(capture, endpoint, outline, pieces.__getitem__, self._requests)
 
     def _entry(
         self, capture: Capture, body: _Cut, trip: RoundTrip | None, occurrence: int
