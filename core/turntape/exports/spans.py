@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -22,6 +22,7 @@ from turntape.model import (
     ToolCall,
     ToolResult,
 )
+from turntape.times import end_of
 
 type Mask = Callable[[Json], Json]
 
@@ -59,7 +60,7 @@ class Span(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def ended(self) -> datetime | None:
-        return self.started and self.started + timedelta(milliseconds=self.duration_ms or 0)
+        return end_of(self.started, self.duration_ms)
 
 
 def hex_id(name: str, size: int = 8) -> str:
@@ -136,7 +137,7 @@ def _chat(trip: RoundTrip, root: str, mask: Mask) -> Span:
 def _tool(made: MadeCall, root: str, mask: Mask) -> Span:
     """Without the tool's own traffic, the span is a moment: the end of the reply that asked."""
     trip, capture = made.trip, made.exchange and made.exchange.capture
-    asked = trip.started and trip.started + timedelta(milliseconds=trip.latency_ms or 0)
+    asked = end_of(trip.started, trip.latency_ms)
     return Span(
         id=hex_id(f"{trip.id} {made.position}"),
         parent=root,

@@ -1,7 +1,6 @@
 """A tape's round trips on the wire again: for replay, and for reading a tape as a source."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from turntape.linking.keys import mark
 from turntape.linking.marks import CONVERSATION_HEADER
 from turntape.model import Capture, Origin, Reply, Request, RoundTrip
 from turntape.tape.reading import tape_in
+from turntape.times import end_of
 
 
 def wire_reply(trip: RoundTrip, request: Request) -> WireReply:
@@ -31,8 +31,7 @@ def captures_of(document: Json, path: str) -> Iterator[Capture]:
         for exchange in conversation.tool_exchanges:
             # A tape keeps no time for tool traffic, and it is linked by time.
             trip = trips.get(exchange.round_trip or "", conversation.round_trips[0])
-            wait = timedelta(milliseconds=trip.latency_ms or 0)
-            yield replace(exchange.capture, started=trip.started and trip.started + wait)
+            yield replace(exchange.capture, started=end_of(trip.started, trip.latency_ms))
 
 
 def _kept_together(place: str, captures: list[Capture]) -> Iterator[Capture]:

@@ -43,6 +43,7 @@ from turntape.tape.mistakes import explain
 from turntape.tape.parts import read_parts
 from turntape.tape.tape import Tape
 from turntape.tape.traffic import read_traffic
+from turntape.times import if_set
 
 _VERSION_KEY = re.compile(rb"turntape[\"']?\s*:")
 
@@ -224,7 +225,7 @@ def _reply(entry: Entry, place: str) -> Reply:
 
 def _round_trip(entry: Entry, state: State, trip_id: str, origin: Origin) -> RoundTrip:
     request, reply = state.request, state.answer
-    started = entry.timing.started if entry.timing else None
+    started = if_set(entry.timing.started) if entry.timing else None
     messages = place_cache_points(request.messages, state.cache_points)
     return RoundTrip(
         id=trip_id,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import MAXYEAR, MINYEAR, UTC, datetime
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from turntape import bounds
 from turntape.errors import TurntapeError
 from turntape.jsonvalue import Json
 from turntape.model import Capture
+from turntape.times import if_set
 from turntape_recorder.content_encoding import decompressed
 from turntape_recorder.formats.compression import codec_name
 
@@ -66,9 +67,7 @@ def _labelled(headers: dict[str, str], body: bytes | None) -> dict[str, str]:
 
 def moment_of(value: Json) -> datetime | None:
     """An ISO 8601 time, an HTTP date, or seconds or milliseconds since 1970. UTC unless stated."""
-    moment = _parsed_moment(value)
-    # Programs write the first or the last day of the calendar for a time that was never set.
-    return moment if moment and MINYEAR < moment.year < MAXYEAR else None
+    return if_set(_parsed_moment(value))
 
 
 def _parsed_moment(value: Json) -> datetime | None:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from tests.support.server import Server, json_response
 from tests.support.shared import generate_logs, json_lines, shared
 
@@ -89,3 +90,12 @@ def test_a_limit_that_is_no_positive_whole_number_is_an_error(value):
 
     assert result.exit_code == 2
     assert "positive whole number" in result.stderr
+
+
+def test_years_of_the_buddhist_calendar_give_the_same_capacity(tmp_path):
+    sample, far = SAMPLES / "contacts.jsonl", tmp_path / "far.jsonl"
+    far.write_bytes(sample.read_bytes().replace(b'"2026-', b'"2569-'))
+
+    (capacity,) = findings(far, "--rpm", 3)("capacity")
+
+    assert [capacity] == findings(sample, "--rpm", 3)("capacity")

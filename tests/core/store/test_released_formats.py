@@ -4,15 +4,15 @@ import json
 import shutil
 from datetime import timedelta
 from hashlib import sha256
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import ROOT
 from turntape.store import Store
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+FIXTURES = ROOT / "tests/fixtures"
 BODIES_SHA256 = "a1143015b9fee312efadfdafdfbd4611434dec13ec4ae7158015fc8d2e7aef84"
 
 

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
-from tests.support.cli import turntape_json
+from tests.support.cli import turntape, turntape_json
+from tests.support.paths import SAMPLES
 from tests.support.tapes import VERSION_1, assistant, saved, tape_from, user, weather
 from turntape.errors import TurntapeError
 from turntape.model import CachePoint, Failure, Usage
@@ -103,3 +106,19 @@ def test_a_tape_is_a_source_for_every_reading_command(tmp_path):
 
     assert first["tool_calls"] == [{"name": "get_weather", "arguments": {"city": "Oslo"}}]
     assert (second["parent"], second["input_tokens"]) == (first["id"], 130)
+
+
+@pytest.mark.parametrize(
+    ("timing", "started"),
+    [
+        ("started: '9999-12-31T23:59:59.999Z', latency_ms: 940", None),
+        ("started: '2026-05-13T08:05:00Z', latency_ms: 1.0e+300", "2026-05-13T08:05:00Z"),
+    ],
+)
+def test_times_past_the_calendar_do_not_stop_the_reading(tmp_path, timing, started):
+    turntape("export", SAMPLES / "conference.har", "-o", path := tmp_path / "a.tape.yaml")
+    text = re.sub(r"timing: \{.*\}", f"timing: {{{timing}}}", path.read_text(encoding="utf-8"))
+
+    trips = turntape_json("trips", saved(tmp_path, text))
+
+    assert [trip["started"] for trip in trips] == [started] * 7

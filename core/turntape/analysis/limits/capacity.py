@@ -48,7 +48,8 @@ def capacity(turn: TurnCost, limits: Iterable[Limit]) -> Capacity | None:
 
 
 def figures(demand: pd.DataFrame, rule: Rule) -> Figures:
-    kept = pd.Series(charges(demand, rule)[1], pd.to_datetime(demand["at"].to_numpy(), unit="s"))
+    moments = (demand["at"].to_numpy() * 1e6).round().astype("datetime64[us]")  # ns end in 2262
+    kept = pd.Series(charges(demand, rule)[1], pd.DatetimeIndex(moments))
     minute = kept.rolling(pd.Timedelta(seconds=MINUTE_S))
     requests, tokens = minute.count(), minute.sum()
     return Figures(
