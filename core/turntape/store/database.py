@@ -19,6 +19,9 @@ ANY_OF = "IN (SELECT value FROM json_each(?))"
 
 _FILE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _LOCK_WAIT_S = 120
+# In a large store, each batch changes pages all over the indexes. With SQLite's defaults, it would
+# overflow the cache, and then be copied out of the write-ahead log and synced on its own.
+_CACHED_PAGES, _LOG_PAGES = 4096, 16384
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -60,6 +63,8 @@ class Database:
             try:
                 self._upgrade()
                 self.sql.execute("PRAGMA synchronous = NORMAL")
+                self.sql.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+                self.sql.execute(f"PRAGMA cache_size = {_CACHED_PAGES}")
                 self.sql.execute("PRAGMA cell_size_check = ON")  # Else damage can read as rows.
             except BaseException:
                 self.sql.close()
