@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from turntape import bounds
 from turntape.display import one_line
 from turntape.errors import TurntapeError
+from turntape.jsonvalue import parse
 from turntape.model import Capture
+from turntape.parsing.exchange import endpoint_of
 from turntape_recorder.formats import cassette, envelopes, flows
 from turntape_recorder.formats.bedrock_log import Record
 from turntape_recorder.formats.compression import archive_name, decompressed
@@ -26,6 +28,10 @@ _TAPE = re.compile(rb"\n[\"']?turntape[\"']?: *[\"']?\d+[\"']?\s")
 _JSON_TAPE = re.compile(rb'\s*\{\s*"turntape"\s*:\s*\d')
 _FENCE = re.compile(rb"^```.*", re.MULTILINE)
 _SIGNS_OF_TRAFFIC = re.compile(rb'ModelInvocationLog\\?"|"(?:accountId|startedDateTime)\\?"')
+_BROKEN_REQUEST = (
+    "its request is cut off or not valid JSON, so it is kept outside its conversation. "
+    "Repair it, or save it again."
+)
 
 
 class Fetched(NamedTuple):
@@ -49,9 +55,9 @@ class BlobReader:
         each = overlapped if self.blob.is_remote else map
         for record, failures in each(self._complete, self._items()):
             self.looks_like_traffic = True
-            for failure in failures:
-                self.missing_bodies += 1
-                self.ledger.report(f"record {record.capture.origin.index + 1}", failure)
+            self.missing_bodies += len(failures)
+            for fault in failures or _request_faults(record.capture):
+                self.ledger.report(f"record {record.capture.origin.index + 1}", fault)
             yield record
 
     def _complete(self, item: Capture | Record) -> Fetched:
@@ -158,6 +164,15 @@ def fetch_bodies(record: Record, blob: Blob) -> Fetched:
             failures.append(f"the body {one_line(pointer, 300)} is missing: {error}")
     missing = f"{failures[0][0].upper()}{failures[0][1:]}" if failures else None
     return Fetched(Record(replace(record.capture, **bodies, missing=missing), left), failures)
+
+
+def _request_faults(capture: Capture) -> list[str]:
+    """A request that the model answered was JSON then, so the file has cut or changed it."""
+    body = capture.request_body or b""
+    is_answered_json = not capture.log and capture.status == 200 and body.startswith(b"{")
+    if is_answered_json and endpoint_of(capture.method, capture.url) and parse(body) is None:
+        return [_BROKEN_REQUEST]
+    return []
 
 
 def _unfenced(text: bytes) -> bytes:

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.blobs import read
+from tests.support.paths import SAMPLES
 
 URL = "https://api.openai.com/v1/chat/completions"
 REQUEST = b'{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
@@ -243,3 +244,15 @@ def test_damage_to_a_flow_file_never_hides_what_came_before(flow_file, data):
     captures, _ = read(flow_file + damaged)
 
     assert captures[0].response_body == REPLY
+
+
+@pytest.mark.parametrize("damage", [lambda it: it[:100], lambda it: it.replace(":", ":\xa0")])
+def test_a_request_that_the_file_has_broken_is_kept_and_named(damage):
+    har = json.loads((SAMPLES / "conference.har").read_bytes())
+    sent = har["log"]["entries"][3]["request"]["postData"]
+    sent["text"] = damage(sent["text"])
+
+    captures, [problem] = read(json.dumps(har))
+
+    assert len(captures) == len(har["log"]["entries"])
+    assert "record 4: its request is cut off or not valid JSON" in problem
