@@ -41,5 +41,13 @@ def no_real_accounts(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def plain_output(monkeypatch):
+    """What a command prints must not depend on the terminal that runs the tests."""
+    monkeypatch.setenv("COLUMNS", "120")
+    for name in ("NO_COLOR", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
 def own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNTAPE_STORE", str(tmp_path / "store"))
