@@ -1,14 +1,13 @@
 import socket
-from pathlib import Path
 
 import pytest
 
 from tests.support.cli import turntape, turntape_json
-from tests.support.paths import SAMPLES
+from tests.support.paths import ROOT, SAMPLES
 from turntape import tokens, vocabulary
 from turntape.errors import TurntapeError
 
-GPT2 = Path(__file__).parents[2] / ".cache" / "gpt2"
+GPT2 = ROOT / ".cache" / "gpt2"
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 
@@ -7,6 +6,7 @@ from tests.support.awkward_log import awkward_log
 from tests.support.aws import s3_error
 from tests.support.cli import turntape
 from tests.support.logs import lines, record, write
+from tests.support.paths import ROOT
 from tests.support.scattered_log import scattered_log
 from tests.support.tables import exported, query, tables_in, tables_of_an_import
 from turntape.exports.formats import arrow_schema
@@ -82,7 +82,7 @@ def test_a_place_that_cannot_be_written_is_one_message(logs, s3, target, advice)
 
 @pytest.mark.parametrize("table", TABLES)
 def test_the_documented_athena_table_has_the_columns_of_the_files(table):
-    page = (Path(__file__).parents[2] / "docs/cluster.md").read_text()
+    page = (ROOT / "docs/cluster.md").read_text()
     columns = re.search(rf"CREATE EXTERNAL TABLE {table} \((.*?)\)", page, re.DOTALL)[1]
     athena = {"int64": "bigint", "bool": "boolean", "timestamp[us, tz=UTC]": "timestamp"}
 

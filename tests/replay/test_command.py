@@ -9,11 +9,10 @@ import pytest
 
 from tests.support import sdk_agents
 from tests.support.cli import turntape
+from tests.support.paths import ROOT
 from tests.support.server import Server, json_response
 from tests.support.shared import shared
 from tests.support.tapes import saved, weather
-
-ROOT = Path(__file__).parents[2]
 
 HELLO = """
     turntape: 1

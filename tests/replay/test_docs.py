@@ -1,15 +1,15 @@
 """What is public is listed in the docs."""
 
 import re
-from pathlib import Path
 
+from tests.support.paths import ROOT
 from tests.support.tapes import tape_from
 from turntape.cli.commands.replay import command
 from turntape.tape import document
 from turntape_replay.pytest_plugin.fixture import Replay
 from turntape_replay.pytest_plugin.options import Options
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def unlisted(names, page):

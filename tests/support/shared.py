@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).parents[3] / "shared"
+from tests.support.paths import ROOT
+
+SHARED = ROOT.parent / "shared"
 
 
 def shared(relative):

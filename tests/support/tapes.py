@@ -1,12 +1,12 @@
 """Small conversations and tapes to test with."""
 
-from pathlib import Path
 from textwrap import dedent
 
+from tests.support.paths import ROOT
 from turntape.model import Conversation, Message, Reply, Request, RoundTrip, Text
 from turntape.tape import read_tape
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures/version-1.tape.yaml"
+VERSION_1 = ROOT / "tests/fixtures/version-1.tape.yaml"
 
 WEATHER = """
     turntape: 1

@@ -2,17 +2,16 @@ import json
 import re
 import tomllib
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from tests.support.cli import turntape, turntape_json
+from tests.support.paths import ROOT
 from tests.support.shared import shared
 from tests.support.tapes import saved
 from turntape.analysis.checks import RULES
 from turntape.checking import CheckConfig
 
-ROOT = Path(__file__).parents[3]
 CONFERENCE, DATABASES, TOOLS = (
     ROOT / "sample_logs" / name
     for name in ("conference.har", "databases.har", "databases.tools.json")

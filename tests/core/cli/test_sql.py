@@ -1,13 +1,12 @@
 import json
 import re
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from tests.support.awkward_log import LARGEST, awkward_log
 from tests.support.cli import turntape, turntape_json
-from tests.support.paths import SAMPLES
+from tests.support.paths import ROOT, SAMPLES
 from turntape.exports.tables import TABLES
 
 
@@ -40,7 +39,7 @@ def test_each_view_holds_what_export_writes(table, stored):
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=list(TABLES))
 def test_every_column_is_documented(table):
-    page = (Path(__file__).parents[3] / "docs" / "exports.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "exports.md").read_text(encoding="utf-8")
 
     section = page.partition(f"### `{table.name}`")[2].partition("\n#")[0]
 
