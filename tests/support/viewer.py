@@ -6,13 +6,12 @@ from pathlib import Path
 
 from textual.screen import Screen
 
-from tests.support.paths import ROOT
+from tests.support.paths import SAMPLES as SAMPLE_FOLDER
 from turntape.cli.reading import Reading
 from turntape.cli.viewing import viewer_of
 from turntape.filters import NO_FILTERS
 from turntape_viewer.tui.app import Settings
 
-SAMPLE_FOLDER = ROOT / "sample_logs"
 CONTACTS, CONFERENCE, DATABASES = SAMPLES = [
     SAMPLE_FOLDER / name for name in ("contacts.jsonl", "conference.har", "databases.har")
 ]

@@ -6,15 +6,14 @@ from collections import Counter
 import pytest
 
 from tests.support.cli import turntape, turntape_json
-from tests.support.paths import ROOT
+from tests.support.paths import ROOT, SAMPLES
 from tests.support.shared import shared
 from tests.support.tapes import saved
 from turntape.analysis.checks import RULES
 from turntape.checking import CheckConfig
 
 CONFERENCE, DATABASES, TOOLS = (
-    ROOT / "sample_logs" / name
-    for name in ("conference.har", "databases.har", "databases.tools.json")
+    SAMPLES / name for name in ("conference.har", "databases.har", "databases.tools.json")
 )
 PAGE = (ROOT / "docs/checks.md").read_text(encoding="utf-8")
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.viewer import CONTACTS, SAMPLE_FOLDER, SAMPLES, viewing
+from tests.support.paths import ROOT
+from tests.support.viewer import CONTACTS, SAMPLES, viewing
 from turntape.errors import TurntapeError
 from turntape.tape import read_tape
 from turntape_recorder.proxy.state import announce
@@ -108,6 +109,6 @@ async def test_an_unknown_setting_is_refused_with_the_choices(settings, message)
 
 
 def test_the_docs_give_the_id_of_every_key():
-    page = (SAMPLE_FOLDER.parent / "docs/viewer.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/viewer.md").read_text(encoding="utf-8")
 
     assert {each for each in all_ids() if f"`{each}`" not in page} == set()
