@@ -101,28 +101,18 @@ def run(subjects: Sequence[Subject], options: Options, showing: Showing) -> int:
         )
     folder = RunFolder(showing.store_path)
     results: list[TapeResult] = []
-    interrupted = False
-
-    def take(result: TapeResult) -> None:
-        results.append(result)
-        row = folder.keep(result)
-        if showing.as_json:
-            print_json_lines([row])
-
     total = options.repeat * sum(len(subject.tape.conversations) for subject in subjects)
-    with Runner(options, warn) as runner, _progress(showing) as progress, _terminate_as_interrupt():
+    with Runner(options, warn) as runner, _progress(showing) as progress, _interruptible(runner):
         task = progress.add_task("Rerunning", total=total)
-        try:
-            for result in runner.run(subjects, lambda: progress.advance(task)):
-                take(result)
-        except KeyboardInterrupt:
-            interrupted = True
-            for result in runner.interrupt():
-                take(result)
+        for result in runner.run(subjects, lambda: progress.advance(task)):
+            results.append(result)
+            row = folder.keep(result)
+            if showing.as_json:
+                print_json_lines([row])
     position = {subject.name: at for at, subject in enumerate(subjects)}
     results.sort(key=lambda result: position[result.subject.name])
     status = _conclude(results, folder, showing)
-    return INTERRUPTED if interrupted else status
+    return INTERRUPTED if runner.interrupted else status
 
 
 def _conclude(results: Sequence[TapeResult], folder: RunFolder, showing: Showing) -> int:
@@ -180,10 +170,21 @@ def _progress(showing: Showing) -> Progress:
 
 
 @contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """A cancelled CI job keeps its results too."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _interruptible(runner: Runner) -> Iterator[None]:
+    """Ctrl-C or a cancelled CI job keeps its results. A second signal ends the command at once."""
+
+    def handle(*_: object) -> None:
+        if runner.interrupted:
+            raise KeyboardInterrupt
+        runner.interrupt()  # An exception here would lose a result that is being saved.
+
+    previous = {
+        number: signal.signal(number, handle)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

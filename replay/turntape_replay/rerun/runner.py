@@ -14,6 +14,9 @@ from turntape_replay.rerun.options import Options
 from turntape_replay.rerun.pacing import Pace
 from turntape_replay.rerun.results import Run, Subject, TapeResult
 
+# The position of a tape that has one more conversation done, a fault, or None for an interrupt.
+type _Finished = queue.SimpleQueue[int | BaseException | None]
+
 
 class Runner:
     """One budget and one pace for everything that it runs."""
@@ -24,32 +27,34 @@ class Runner:
         self._pace = Pace(options.rpm, options.tpm, options.max_cost)
         self._models = LiveModels(options, self._pace, warn)
         self._estimator = tokens.estimator()
-        self._unreported: dict[int, tuple[Subject, list[ConversationRun]]] = {}
+        self._finished: _Finished = queue.SimpleQueue()
+        self.interrupted = False
 
     def run(
         self, subjects: Sequence[Subject], on_progress: Callable[[], object] = lambda: None
     ) -> Iterator[TapeResult]:
         """Each result as soon as it is whole. `on_progress` is called for each conversation."""
-        self._unreported = {at: (each, self._runs_of(each)) for at, each in enumerate(subjects)}
-        left = {at: len(runs) for at, (_, runs) in self._unreported.items()}
-        waiting = deque((at, run) for at, (_, runs) in self._unreported.items() for run in runs)
-        finished: queue.SimpleQueue[int | BaseException] = queue.SimpleQueue()
+        unreported = {at: (each, self._runs_of(each)) for at, each in enumerate(subjects)}
+        left = {at: len(runs) for at, (_, runs) in unreported.items()}
+        waiting = deque((at, run) for at, (_, runs) in unreported.items() for run in runs)
         for _ in range(min(self._options.jobs, len(waiting))):
             # Daemons, so that an interrupt need not wait for a slow reply.
-            threading.Thread(target=_work, args=(waiting, finished), daemon=True).start()
-        while self._unreported:
-            if isinstance(at := finished.get(), BaseException):
+            threading.Thread(target=_work, args=(waiting, self._finished), daemon=True).start()
+        while unreported and (at := self._finished.get()) is not None:
+            if isinstance(at, BaseException):
                 self._pace.stop("The run failed.")
                 raise at
             on_progress()
             left[at] -= 1
             if not left[at]:
-                yield self._result(*self._unreported.pop(at))
+                yield self._result(*unreported.pop(at))
+        yield from [self._result(*each) for each in unreported.values()]
 
-    def interrupt(self) -> list[TapeResult]:
-        """Send nothing more, and give what the unfinished tapes have come to."""
+    def interrupt(self) -> None:
+        """Send nothing more. `run` ends with what the unfinished tapes have come to."""
+        self.interrupted = True
+        self._finished.put(None)
         self._pace.stop(INTERRUPTED)
-        return [self._result(*each) for each in self._unreported.values()]
 
     def __enter__(self) -> "Runner":
         return self
@@ -77,9 +82,7 @@ class Runner:
         )
 
 
-def _work(
-    waiting: deque[tuple[int, ConversationRun]], finished: "queue.SimpleQueue[int | BaseException]"
-) -> None:
+def _work(waiting: deque[tuple[int, ConversationRun]], finished: _Finished) -> None:
     while True:
         try:
             at, run = waiting.popleft()

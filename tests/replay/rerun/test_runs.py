@@ -20,6 +20,7 @@ from tests.support.paths import SAMPLES
 from tests.support.rerunning import WEATHER, rerun_against, weather_model
 from turntape.errors import TurntapeError
 from turntape.tape import read_tape, tape_of, write_tape
+from turntape_replay.rerun.keeping import RunFolder
 
 # A shell may have started pytest with SIGINT ignored, which a child would inherit.
 MAIN = "import signal as s, turntape.cli as c; s.signal(2, s.default_int_handler); c.main()"
@@ -179,6 +180,23 @@ def test_interrupted_run_keeps_its_results(tape, tmp_path, sent):
     assert [(row["passed"], len(row["turns"])) for row in rows] == [(True, 1), (False, 1)]
     assert "1 passed, 1 not finished" in shown
     assert ElementTree.parse(tmp_path / "j").getroot().get("errors") == "1"
+
+
+def test_an_interrupt_while_a_result_is_saved_does_not_lose_it(tape, tmp_path, monkeypatch):
+    keep, signals = RunFolder.keep, [signal.SIGTERM]
+
+    def interrupted_once(folder, result):
+        if signals:
+            signal.raise_signal(signals.pop())
+        return keep(folder, result)
+
+    monkeypatch.setattr(RunFolder, "keep", interrupted_once)
+    with ModelServer(lambda _: "Hi.") as model:
+        outcome = turntape("rerun", tape(GREETINGS[0]), "--base-url", model.url)
+
+    [kept] = tmp_path.glob("store/reruns/*/results.jsonl")
+    assert outcome.exit_code == 130
+    assert json.loads(kept.read_text())["passed"]
 
 
 def test_junit_has_a_case_for_each_turn(tape, tmp_path):
